@@ -1,0 +1,1 @@
+"""Tool wear, machine states and energy from sensor logs."""

@@ -1,0 +1,1 @@
+"""Users' files, and the datasets, models and results in storage."""

@@ -1,0 +1,1 @@
+"""The model interface, the training loop, folds and metrics."""

@@ -1,0 +1,1 @@
+"""One module per command that runs on Ray. Nothing else imports Ray."""

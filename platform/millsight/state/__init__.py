@@ -1,0 +1,1 @@
+"""The state task: what a machine was doing and consuming, from its power log."""
