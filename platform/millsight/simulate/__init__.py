@@ -1,0 +1,1 @@
+"""Simulated cutters and fleets, for demonstrations, tests and benchmarks."""

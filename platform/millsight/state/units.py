@@ -1,0 +1,19 @@
+"""The energy-consuming units that run in each operating state."""
+
+AUXILIARIES = "auxiliaries"
+"""The control, fans, hydraulics and chiller."""
+SPINDLE_DRIVE = "spindle_drive"
+FEED_DRIVES = "feed_drives"
+COOLANT = "coolant"
+
+RUNNING_UNITS: dict[str, tuple[str, ...]] = {
+    "off": (),
+    "starting": (AUXILIARIES,),
+    "standby": (AUXILIARIES,),
+    "spindle_idle": (AUXILIARIES, SPINDLE_DRIVE),
+    "air_cutting": (AUXILIARIES, SPINDLE_DRIVE, FEED_DRIVES, COOLANT),
+    "cutting": (AUXILIARIES, SPINDLE_DRIVE, FEED_DRIVES, COOLANT),
+}
+
+FIRST_STATE = {AUXILIARIES: "standby", SPINDLE_DRIVE: "spindle_idle", FEED_DRIVES: "air_cutting"}
+"""The steady state in which each unit joins the load. Coolant joins with the feed drives, and looks the same."""
