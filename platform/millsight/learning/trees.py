@@ -34,7 +34,9 @@ def fit_forest(
         forest = RandomForestRegressor(trees, **options)
     else:
         forest = RandomForestClassifier(trees, class_weight="balanced", **options)
-    grown = [estimator.tree_ for estimator in forest.fit(_single_precision(x), y).estimators_]
+    with np.errstate(over="ignore", invalid="ignore"):  # it looks for NaN by summing, which huge values overflow
+        forest.fit(_single_precision(x), y)
+    grown = [estimator.tree_ for estimator in forest.estimators_]
 
     def joined(attribute: str) -> Any:
         return np.concatenate([getattr(tree, attribute) for tree in grown])

@@ -26,6 +26,9 @@ FEWEST_MEASUREMENTS = 3
 SMOOTHING_SPANS = (1, 3, 9, 27)
 """In cuts; 1 is no smoothing."""
 
+SMOOTHING_MARGIN = 1.1
+"""Smoothing lags, and so understates wear: the shortest span within this factor of the least error is taken."""
+
 ERROR_OF_ONE_TOOL = 0.1
 """The relative error that the life estimate assumes when there was no second tool to measure it on."""
 
@@ -59,7 +62,8 @@ def fit_gauge(histories: Sequence[History], *, method: Method, limit_um: float, 
     weights["shares"] = shares(np.abs(_measured(tools, held_out) - wear[:, None]).mean(axis=0), tools=len(tools))
     spans = SMOOTHING_SPANS if method == "default" else (1,)
     blends = [_measured(tools, [_blend(each, weights["shares"], span) for each in held_out]) for span in spans]
-    best = np.argmin([np.abs(blend - wear).mean() for blend in blends])
+    mean_errors = np.abs(np.array(blends) - wear).mean(axis=1)
+    best = np.argmax(mean_errors <= SMOOTHING_MARGIN * mean_errors.min())
     errors = np.abs(blends[best] - wear) / (blends[best] + weights["typical_um"])
     return weights | {"span": np.array([spans[best]])} | _calibrate(errors, tools)
 
@@ -141,7 +145,7 @@ def _predict_candidates(weights: Weights, history: History) -> Floats:
 
 def _held_out_candidates(tools: Sequence[History], method: Method, seed: int) -> list[Floats]:
     """For each tool, what the candidates say of it when fitted on other tools."""
-    predictions = {}
+    predictions: dict[int, Floats] = {}
     for fold in inner_folds(len(tools), at_most=12 if len(tools) < 30 else 5):
         weights = _fit_candidates([tool for index, tool in enumerate(tools) if index not in fold], method, seed)
         predictions |= {index: _predict_candidates(weights, tools[index]) for index in fold.tolist()}

@@ -77,14 +77,19 @@ def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, 
 
 
 def tool_table(cuts: pl.DataFrame, *, limit_um: float) -> pl.DataFrame:
-    """One row per tool, from its latest cut, with an ``action``; the most urgent tool comes first."""
+    """Each tool's latest row of ``cuts``, with ``limit_um`` and an ``action``. The most urgent tool comes first.
+
+    Change now: wear has reached the limit or, with no wear estimate, the stage is severe. Change soon: wear may have
+    reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe.
+    """
     wear, left = pl.col("wear_um"), pl.col("cuts_left")
     severe = pl.col("stage") == "severe"
+    near_the_end = (wear >= (1 - SOON) * limit_um) | (left <= SOON * (pl.col("cut") + left))
     now, soon, keep = map(pl.lit, ACTIONS)
     action = (
         pl.when((wear >= limit_um) | (wear.is_null() & severe))
         .then(now)
-        .when((pl.col("wear_high_um") >= limit_um) | (left <= SOON * (pl.col("cut") + left)) | severe)
+        .when((pl.col("wear_high_um") >= limit_um) | near_the_end | severe)
         .then(soon)
         .otherwise(keep)
     )

@@ -13,12 +13,12 @@ from millsight.arrays import Floats, Weights
 from millsight.wear.baseline import baseline
 from millsight.wear.history import History
 
-TERMS = ("level", "change", "log_level", "log_change", "load", "break_in")
-"""``change`` is from the tool's baseline. ``load`` is the level summed over the cuts so far. ``break_in`` is one
-column that fades as the edge is run in; the other terms have a column per statistic."""
+TERMS = ("level", "change", "log_level", "log_change", "break_in")
+"""``change`` is from the tool's baseline. ``break_in`` is one column that fades as the edge is run in; the others have
+a column per statistic. No term keeps growing with the cut count, which would condemn a tool for lasting long."""
 
 SIGNALS = (("level", "change"), ("log_level", "log_change"), ("log_change",))
-AGES = ((), ("break_in",), ("break_in", "load"))
+AGES = ((), ("break_in",))
 PENALTIES = (0.01, 0.1, 1.0)
 CANDIDATES = tuple((signals + ages, penalty) for signals, ages, penalty in product(SIGNALS, AGES, PENALTIES))
 
@@ -64,10 +64,8 @@ def _design(weights: Weights, history: History) -> Floats:
     level = np.clip(level, weights["lowest"], weights["highest"])
     new = baseline(level)
     log_level, log_new = np.arcsinh(level / weights["knee"]), np.arcsinh(new / weights["knee"])
-    age = np.maximum(history.cuts, 0)
-    load = np.cumsum(level * np.diff(age, prepend=0)[:, None], axis=0)
-    break_in = np.exp(-age / weights["break_in_cuts"])
-    return np.column_stack([level, level - new, log_level, log_level - log_new, load, break_in])
+    break_in = np.exp(-np.maximum(history.cuts, 0) / weights["break_in_cuts"])
+    return np.column_stack([level, level - new, log_level, log_level - log_new, break_in])
 
 
 def _filled(statistics: Floats, default: Floats | float) -> Floats:

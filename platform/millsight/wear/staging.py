@@ -7,6 +7,7 @@ tools decide the mix.
 import numpy as np
 
 from millsight.arrays import Batch, Floats, Ints, Weights
+from millsight.errors import MillsightError
 from millsight.learning.trees import fit_forest, predict_forest
 from millsight.vocabulary import STAGES
 from millsight.wear.baseline import baseline
@@ -31,6 +32,8 @@ def features(history: History) -> Floats:
 def fit(batch: Batch, *, seed: int, trees: int = 200, min_leaf: int = 1) -> Weights:
     """Fit on ``x`` (n, k) from ``features``, stages ``y`` (n,) and tool codes ``group`` (n,), in any order."""
     rows = np.flatnonzero(batch["y"] >= 0)
+    if not len(rows):
+        raise MillsightError("No training cut has a stage.")
     if len(rows) > MOST_EXAMPLES:
         rows = np.random.default_rng(seed).choice(rows, MOST_EXAMPLES, replace=False)
     x, y = batch["x"][rows], batch["y"][rows]
