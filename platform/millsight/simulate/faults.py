@@ -33,7 +33,7 @@ class Fault:
 
 
 def draw_faults(fleet: Sequence[Machine], count: int, *, hours: float, seed: int = 0) -> list[Fault]:
-    """Faults of 15% to 40% that last 2 to 6 working hours, or half of a shorter day. A machine has one a day at most."""
+    """Faults of 15% to 40% that last 2 to 6 working hours, or half of a shorter day: one a machine-day at most."""
     days = max(math.floor(hours / 24), 1)
     if count > len(fleet) * days:
         raise UsageError(f"There is room for {len(fleet) * days} faults, one per machine and day, not {count}.")

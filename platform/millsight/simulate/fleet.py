@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
@@ -103,7 +104,8 @@ def true_intervals(machine: Machine, *, hours: float) -> pl.DataFrame:
 
 def fault_table(faults: Sequence[Fault]) -> pl.DataFrame:
     """``machine, start, end, unit, excess``."""
-    table = pl.DataFrame(faults)
+    schema = {"machine": str, "start_s": float, "end_s": float, "unit": str, "excess": float, "watts": float}
+    table = pl.DataFrame([astuple(fault) for fault in faults], schema=schema, orient="row")
     start, end = (_clock(table[column].to_numpy()) for column in ("start_s", "end_s"))
     return table.select("machine", start.alias("start"), end.alias("end"), "unit", "excess")
 
