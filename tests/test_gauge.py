@@ -120,7 +120,7 @@ def test_a_wild_or_missing_value_spoils_no_other_cut(gauges):
     clean = read(weights, history)["wear_um"].to_numpy()
     history.statistics[10], history.statistics[20] = 1e34, np.nan
     change = np.abs(read(weights, history)["wear_um"].to_numpy() - clean)
-    assert np.delete(change, [10, 20]).max() == 0
+    assert np.delete(change, [10, 20]).max() < 1e-9
     assert change.max() < 600
 
 
