@@ -33,8 +33,8 @@ SCHEMA = pl.Schema(
     }
 )
 
-LEAST_SECONDS = 10
-"""Of a state in a quarter hour, for its level to count."""
+LEAST_SECONDS = 30
+"""Of a state in a quarter hour, for its level to count. Less may be nothing but misclassified moments."""
 LEAST_HISTORY, HISTORY = 48, 1000
 """Quarter hours with the state in them: 12 working hours before anything is judged, and a memory of 250."""
 LEAST_FLEET = 4
@@ -141,7 +141,7 @@ def _sustained(evidence: Floats) -> Bools:
     This is Viterbi's algorithm for two states: a running sum held between 0 and `ALARM`, and each moment belongs to
     whichever bound the sum touches next.
     """
-    running = itertools.accumulate(evidence.tolist(), lambda total, more: min(max(total + more, 0), ALARM), initial=0)
+    running = itertools.accumulate(evidence.tolist(), lambda held, more: min(max(held + more, 0), ALARM), initial=0.0)
     sums = np.array([*running, 0])[1:]
     bounds = np.flatnonzero((sums == 0) | (sums == ALARM))
     return np.asarray(sums[bounds[np.searchsorted(bounds, np.arange(len(evidence)))]] == ALARM)
