@@ -1,0 +1,28 @@
+"""The one reader of users' files: cuts, power logs, labels and small tables.
+
+A file's head is sniffed into a plan (``layout``, ``clock``, ``quantities``), which Polars and Arrow execute
+(``cells``). Bad content raises ``UnusableFileError``, or ``MillsightError`` for labels; storage errors pass through.
+"""
+
+from millsight.files.reading.counts import Counts
+from millsight.files.reading.cuts import Cut, read_cut
+from millsight.files.reading.description import describe
+from millsight.files.reading.labels import read_state_labels, read_wear_labels
+from millsight.files.reading.logs import Readings, read_log, split_log
+from millsight.files.reading.options import LogOptions
+from millsight.files.reading.tables import header, read_table
+
+__all__ = [
+    "Counts",
+    "Cut",
+    "LogOptions",
+    "Readings",
+    "describe",
+    "header",
+    "read_cut",
+    "read_log",
+    "read_state_labels",
+    "read_table",
+    "read_wear_labels",
+    "split_log",
+]

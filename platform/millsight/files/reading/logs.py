@@ -1,0 +1,147 @@
+"""Read a log of power or current as sorted readings, in pieces and in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from millsight.arrays import Floats, Ints
+from millsight.errors import UnusableFileError
+from millsight.files.reading import binary, limits, streams
+from millsight.files.reading.clock import find_clock
+from millsight.files.reading.counts import Counts, take
+from millsight.files.reading.layout import HEAD_BYTES, sniff
+from millsight.files.reading.options import LogOptions
+from millsight.files.reading.plan import Plan, is_seekable, plan_log
+from millsight.files.reading.streams import Piece
+from millsight.files.reading.timeline import Timeline
+from millsight.files.sources import SourceFile
+
+PIECE_BYTES = 64 * limits.MB
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A stretch of one machine's log. Stretches of a file whose rows are out of order may overlap in time."""
+
+    machine: str
+    clocked: bool
+    time_ns: NDArray[np.int64]
+    """Sorted and unique: since 1970 in UTC if ``clocked``, and otherwise since the file's start."""
+    values: NDArray[np.float32]
+    """Finite, and in ``unit``."""
+    unit: str
+    """W, A, or "" when unknown."""
+    column: str
+    counts: Counts
+    """Its share of the file's counts."""
+    notes: list[str]
+
+
+def split_log(file: SourceFile) -> list[Piece | None]:
+    """The pieces in which workers can read a log side by side; ``[None]`` to read it as one."""
+    if file.size < 2 * PIECE_BYTES or file.member:
+        return [None]
+    try:
+        layout = sniff(file)
+        clock = find_clock(layout)
+        if clock is None or not clock.is_absolute or layout.compression:
+            return [None]
+        if layout.format == "Parquet":
+            sizes = np.array(binary.row_group_bytes(file))
+            starts = np.unique((sizes.cumsum() - sizes) // PIECE_BYTES, return_index=True)[1]
+            return list(pairwise([*starts.tolist(), len(sizes)]))
+        with streams.opened(file) as (stream, _):
+            if not is_seekable(layout) or b"\n" not in stream.read(HEAD_BYTES):
+                return [None]
+    except UnusableFileError:  # Reading it will say why.
+        return [None]
+    count = round(file.size / PIECE_BYTES)
+    return list(pairwise(file.size * index // count for index in range(count + 1)))
+
+
+def read_log(file: SourceFile, options: LogOptions, piece: Piece | None = None) -> Iterator[Readings]:
+    """A log's readings, a block and a machine at a time.
+
+    A piece in which no row is readable gives one empty ``Readings``, to carry its counts.
+    """
+    plan = plan_log(file, sniff(file), options)
+    if piece and plan.quantity.unit == "J":  # Each reading of a counter needs the one before, wherever that lies.
+        if piece[0]:
+            return
+        piece = None
+    yield from execute(plan, options, piece)
+
+
+def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: bool = False) -> Iterator[Readings]:
+    """Follow a plan. A sample reads no other part of the file, and only the first block of the whole."""
+    timeline = Timeline(plan, options, piece, is_sample)
+    tally, quantity = timeline.tally, plan.quantity
+    counter_ends: dict[str, tuple[Ints, Floats]] = {}
+
+    def readings(machine: str, time_ns: Ints, values: Floats) -> Readings:
+        notes = [*quantity.notes, *timeline.notes]
+        if quantity.unit == "J":
+            notes.append(f"power is the rise of the counter {quantity.column} between readings")
+        return Readings(
+            machine=machine,
+            clocked=plan.clock is not None and plan.clock.is_absolute,
+            time_ns=np.require(time_ns, np.int64, "CW"),
+            values=values.astype(np.float32),
+            unit="W" if quantity.unit == "J" else quantity.unit,
+            column=quantity.column,
+            counts=take(tally),
+            notes=notes,
+        )
+
+    latest = None  # Held back, to carry the counts of any rows dropped after it.
+    for machine, time_ns, values in timeline:
+        time_ns, values = _sorted(time_ns, values, tally)
+        if quantity.unit == "J" and len(time_ns):
+            earlier = counter_ends.get(machine, (time_ns[:0], values[:0]))
+            time_ns, values = _sorted(np.r_[earlier[0], time_ns], np.r_[earlier[1], values], tally)
+            counter_ends[machine] = time_ns[-1:], values[-1:]
+            time_ns, values = _power(quantity.column, time_ns, values, tally)
+        if len(time_ns):
+            if latest:
+                yield latest
+            latest = readings(machine, time_ns, values)
+    if latest:
+        yield replace(latest, counts=take(tally + Counter(latest.counts)))
+    elif piece:
+        yield readings(plan.machine if isinstance(plan.machine, str) else "", np.empty(0, np.int64), np.empty(0))
+    else:
+        raise UnusableFileError(_why_empty(plan, tally))
+
+
+def _sorted(time_ns: Ints, values: Floats, tally: Counter[str]) -> tuple[Ints, Floats]:
+    """Sort by time, and average the rows that share one."""
+    if (time_ns[1:] > time_ns[:-1]).all():
+        return time_ns, values
+    unique, slots, repeats = np.unique(time_ns, return_inverse=True, return_counts=True)
+    tally["rows_repeated"] += len(time_ns) - len(unique)
+    return unique, np.bincount(slots, values) / repeats
+
+
+def _power(column: str, time_ns: Ints, joules: Floats, tally: Counter[str]) -> tuple[Ints, Floats]:
+    """The mean power from each reading of a counter to the next."""
+    rises = np.diff(joules)
+    falls = rises < 0
+    if falls.sum() > max(2, 0.1 * np.count_nonzero(rises)):
+        raise UnusableFileError(f"{column} often falls, so it is not a cumulative counter; name a power with --columns")
+    keep = ~falls
+    keep[1:] &= ~(falls[:-1] & (joules[2:] >= joules[:-2]))  # The leap back up from one false low reading.
+    tally["rows_counter_reset"] += int((~keep).sum())
+    return time_ns[:-1][keep], (rises / np.diff(time_ns) * 1e9)[keep]
+
+
+def _why_empty(plan: Plan, tally: Counter[str]) -> str:
+    if tally["rows_implausible_time"]:
+        return "its times are not between 1990 and 2100; the logger's clock may never have been set"
+    first = plan.layout.rows[0]
+    used = [*(plan.clock.columns if plan.clock else ()), *plan.quantity.scales]
+    example = ", ".join(repr(first[at]) for at in used if at < len(first))
+    return f"none of its {tally['rows']:,} rows gives a time and a number for {plan.quantity.column} (the first has {example})"

@@ -1,0 +1,117 @@
+"""Decide how a log will be read, and read its rows accordingly."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from millsight.errors import UnusableFileError
+from millsight.files.reading import cells, dates, names
+from millsight.files.reading.clock import Clock, date_texts, find_clock, read_times
+from millsight.files.reading.layout import HEAD_BYTES, Layout
+from millsight.files.reading.machines import machine_of
+from millsight.files.reading.numbers import OVER_RANGE
+from millsight.files.reading.options import DateOrder, LogOptions
+from millsight.files.reading.quantities import Quantity, find_quantity
+from millsight.files.reading.streams import Piece
+from millsight.files.sources import SourceFile
+
+_SERIES_NAME = re.compile(r"(?:\w+_)?(?:id|channel|phase|meter|device|asset|sensor|tag)")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is settled before a log's rows are read. Every piece of a file arrives at the same plan."""
+
+    file: SourceFile
+    layout: Layout
+    clock: Clock | None
+    date_order: DateOrder | None
+    quantity: Quantity
+    machine: int | str
+    """The machine column's position, or the one machine's name."""
+
+    def rows(self, tally: Counter[str], piece: Piece | None) -> Iterator[pl.DataFrame]:
+        """Blocks of ``value``, with ``ns`` and ``zoned`` given a clock, and ``machine`` given a column of them."""
+        layout = self.layout
+        wanted: dict[int, type[pl.DataType]] = dict.fromkeys(self.quantity.scales, pl.Float64)
+        wanted |= self.clock.wanted if self.clock else {}
+        wanted |= {self.machine: pl.String} if isinstance(self.machine, int) else {}
+        for frame in cells.frames(self.file, layout, wanted, tally, piece=piece):
+            terms = [_reading(layout.names[at]) * scale for at, scale in self.quantity.scales.items()]
+            rows = frame.select(value=sum(terms[1:], terms[0]))
+            if self.clock:
+                rows = rows.hstack(read_times(frame, layout, self.clock, self.date_order))
+            if isinstance(self.machine, int):
+                machine = frame[layout.names[self.machine]].cast(pl.String).str.strip_chars().replace("", None)
+                rows = rows.with_columns(machine=machine)
+            yield rows
+
+
+def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
+    if not layout.rows:
+        raise UnusableFileError("it has no data rows")
+    clock = find_clock(layout)
+    quantity = log_quantity(layout, clock, options)
+    if clock is None and options.rate_hz is None:
+        raise UnusableFileError("it has no time column; give its samples a second with --rate")
+    machine = machine_column(layout)
+    if clock and machine is None:
+        _check_one_series(layout, clock)
+    order = options.date_order or (find_date_order(file, layout, clock) if clock else None)
+    return Plan(file, layout, clock, order, quantity, machine_of(file) if machine is None else machine)
+
+
+def log_quantity(layout: Layout, clock: Clock | None, options: LogOptions) -> Quantity:
+    taken = [at for at, name in enumerate(layout.names) if name in names.MACHINE or (clock and at in clock.wanted)]
+    quantity = find_quantity(layout, taken=taken, columns=options.columns, unit=options.unit)
+    if set(taken) & set(quantity.scales):
+        raise UnusableFileError(f"--columns names {quantity.column}, where it should name only the power or current")
+    return quantity
+
+
+def machine_column(layout: Layout) -> int | None:
+    return next((layout.names.index(name) for name in names.MACHINE if name in layout.names), None)
+
+
+def is_seekable(layout: Layout) -> bool:
+    """Whether a range of the file's bytes can be read as lines."""
+    return layout.format == "text" and not layout.compression and not layout.encoding.startswith(("utf_16", "utf_32"))
+
+
+def find_date_order(file: SourceFile, layout: Layout, clock: Clock, *, blocks: int | None = None) -> DateOrder | None:
+    """From the file's two ends if they settle it, and otherwise from all its rows, or from its first ``blocks``."""
+    if clock.kind != "date" or not any(map(dates.NUMERIC_DATE.match, layout.sample(clock.columns[0]))):
+        return None
+    is_long = is_seekable(layout) and layout.content is None
+
+    def texts() -> Iterator[pl.Series]:
+        for piece in [(0, HEAD_BYTES), (max(0, file.size - HEAD_BYTES), file.size), None] if is_long else [None]:
+            for frame in islice(cells.frames(file, layout, clock.wanted, Counter(), piece=piece), blocks):
+                yield date_texts(frame, layout, clock)
+
+    return dates.date_order(texts(), file_name=file.name)
+
+
+def _reading(name: str) -> pl.Expr:
+    return pl.when(pl.col(name).abs() < OVER_RANGE).then(name)
+
+
+def _check_one_series(layout: Layout, clock: Clock) -> None:
+    """Refuse a log that interleaves devices or phases under some other column, rather than average them."""
+    rows = [row for row in layout.rows if len(row) > max(clock.wanted)]
+    times = [tuple(row[at] for at in clock.wanted) for row in rows]
+    if len(set(times)) > 0.75 * len(times):
+        return
+    for at, name in enumerate(layout.names):
+        if name and at not in clock.wanted and (layout.holds_text(at) or _SERIES_NAME.fullmatch(name)):
+            labels = ["".join(row[at : at + 1]) for row in rows]
+            is_told_apart = len(set(zip(times, labels, strict=True))) >= 1.5 * len(set(times))
+            if is_told_apart and 2 * len(set(labels)) <= len(labels):
+                raise UnusableFileError(
+                    f"it has several rows for each time, told apart by {name}; if those are machines, name that column "
+                    "machine, and if they are phases, give each a column of its own"
+                )
