@@ -1,0 +1,35 @@
+"""ResNet-18. Input: (batch, 3, 227, 227)."""
+
+from torch import Tensor, nn
+
+
+def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.path = nn.Sequential(
+            _convolution(inputs, outputs, 3, stride), nn.ReLU(inplace=True), _convolution(outputs, outputs, 3)
+        )
+        self.shortcut = nn.Identity() if stride == 1 else _convolution(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.path(x) + self.shortcut(x)
+        return y.relu_()
+
+
+class ResNet18(nn.Sequential):
+    def __init__(self, classes: int = 5) -> None:
+        widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+        super().__init__(
+            _convolution(3, 64, 7, stride=2),
+            nn.ReLU(inplace=True),
+            nn.MaxPool2d(3, 2, padding=1),
+            *map(Residual, widths, widths[1:]),
+            nn.AdaptiveAvgPool2d(1),
+            nn.Flatten(),
+            nn.Linear(512, classes),
+        )

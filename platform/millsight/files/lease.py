@@ -1,0 +1,105 @@
+"""One writer at a time for an output folder, on any storage that can create a file only if it is absent.
+
+Leases are numbered files, and the highest number holds. Taking over means creating the next number, which only one
+run can do. The highest is never deleted, so a run that was merely paused finds out that it lost the folder.
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from millsight.errors import MillsightError
+from millsight.files import storage
+
+HEARTBEAT_S = 2.0
+SILENCE_S = 12.0
+"""A holder that renews nothing for this long is taken for dead."""
+
+
+def _process_table() -> str:
+    """Names the scope in which process ids mean the same."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _has_ended(holder: dict[str, str]) -> bool:
+    if holder.get("released"):
+        return True
+    if holder.get("process_table") == _process_table():
+        try:
+            os.kill(int(holder["pid"]), 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
+
+
+class Lease:
+    def __init__(self, folder: str, *, guards: str) -> None:
+        self._folder, self._guards = folder, guards
+        self._number = 0
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        earlier = self._numbers()
+        if earlier and self._is_held(max(earlier)):
+            raise self._busy()
+        self._number = max(earlier, default=0) + 1
+        filesystem, path = storage.locate(self._url(self._number))
+        try:
+            filesystem.pipe_file(path, self._content(), mode="create")
+        except FileExistsError:
+            raise self._busy() from None
+        self.confirm()
+        storage.remove([self._url(number) for number in earlier])
+        self._heart.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._heart.join()
+        self._renew()
+
+    def confirm(self) -> None:
+        """Fail unless this run still holds the folder."""
+        if max(self._numbers(), default=0) != self._number:
+            raise self._busy()
+
+    def _is_held(self, number: int) -> bool:
+        try:
+            first = storage.read_bytes(self._url(number))
+            if _has_ended(json.loads(first or "{}")):
+                return False
+            deadline = time.monotonic() + SILENCE_S
+            while time.monotonic() < deadline:
+                time.sleep(HEARTBEAT_S / 4)
+                if (latest := storage.read_bytes(self._url(number))) != first:
+                    return not _has_ended(json.loads(latest))
+        except FileNotFoundError:  # another run has just taken over
+            return True
+        return False
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_S):
+            self._renew()
+
+    def _renew(self) -> None:
+        with suppress(Exception):  # the run's own writes report a storage failure; a lost lease fails `confirm`
+            storage.write_bytes(self._url(self._number), self._content())
+
+    def _content(self) -> bytes:
+        holder = {"process_table": _process_table(), "pid": os.getpid(), "time": time.time()}
+        return json.dumps(holder | {"released": self._released.is_set()}).encode()
+
+    def _numbers(self) -> list[int]:
+        return [int(name) for name in storage.names_under(self._folder) if name.isdigit()]
+
+    def _url(self, number: int) -> str:
+        return f"{self._folder}/{number}"
+
+    def _busy(self) -> MillsightError:
+        return MillsightError(f"Another run is writing to {self._guards}. Wait for it, or choose another folder.")

@@ -1,0 +1,27 @@
+"""The first layer of every network: fitted scaling and augmentation, on the training device and saved with it."""
+
+import torch
+from torch import Tensor, nn
+
+from millsight.settings import Recipe
+
+
+class Encoder(nn.Module):
+    inputs: int
+    """The channels or features that it gives the network."""
+    batch_size = 256
+    """For inference."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.offers: dict[str, int] = {}
+        """More arguments for a network that asks for them."""
+
+    def fit(self, x: Tensor) -> None:
+        """Set the scaling from a sample of the training examples."""
+
+    def gain(self, x: Tensor, *shape: int) -> Tensor:
+        """Random sensor gains while training with that augmentation, otherwise ones."""
+        spread = self.recipe.gain_spread if self.training and self.recipe.augment == "gain" else 0.0
+        return (spread * torch.randn(len(x), *shape, device=x.device)).exp()

@@ -1,0 +1,52 @@
+"""Scores from tallies. A tally holds sums, so those of groups and folds simply add up."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from millsight.arrays import Floats, Ints
+
+Tally = dict[str, Any]
+
+
+def confusion(truth: Ints, predicted: Ints, *, classes: int, weights: Ints | None = None) -> list[list[int]]:
+    """Rows are true classes and columns predicted ones. Unlabelled samples are left out."""
+    known = truth >= 0
+    cells = truth[known].astype(np.int64) * classes + predicted[known]
+    counts = np.bincount(cells, None if weights is None else weights[known], classes**2)
+    matrix: list[list[int]] = counts.astype(np.int64).reshape(classes, classes).tolist()
+    return matrix
+
+
+def add(tallies: Iterable[Tally]) -> Tally:
+    total: Tally = {}
+    for tally in tallies:
+        for name, value in tally.items():
+            total[name] = np.add(total.get(name, 0), value).tolist()
+    return total
+
+
+def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
+    """Accuracy, balanced accuracy, precision and recall, over the classes that occur. Empty without labels."""
+    matrix = np.array(tally.get("confusion", [[0]]))
+    if not matrix.any():
+        return {}
+    occurs = (matrix.sum(0) + matrix.sum(1)) > 0
+    matrix = matrix[occurs][:, occurs]
+
+    def share(totals: Floats) -> list[float | None]:
+        return [float(hits / total) if total else None for hits, total in zip(matrix.diagonal(), totals, strict=True)]
+
+    recall = share(matrix.sum(1))
+    scores = {
+        "accuracy": float(matrix.trace() / matrix.sum()),
+        "balanced_accuracy": float(np.mean([value for value in recall if value is not None])),
+        "classes": [name for name, kept in zip(classes, occurs, strict=True) if kept],
+        "precision": share(matrix.sum(0)),
+        "recall": recall,
+        "confusion": matrix.tolist(),
+    }
+    if measured := tally.get("measured_cuts"):
+        scores |= {"wear_mae_um": tally["wear_error_um"] / measured, "wear_coverage": tally["covered_cuts"] / measured}
+    return scores

@@ -1,0 +1,68 @@
+"""Building a network behind its encoder, and predicting with it, on a GPU where there is one."""
+
+import inspect
+import pkgutil
+from collections import OrderedDict
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from millsight.arrays import Floats, Weights
+from millsight.learning.architecture import Card, Classifier
+from millsight.learning.encoder import Encoder
+from millsight.learning.model import architecture_named
+from millsight.task import task_named
+
+
+def device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def mixed_precision() -> torch.autocast:
+    """Bfloat16 has float32's range, so it needs no loss scaling. Devices without it stay in float32."""
+    enabled = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device().type, torch.bfloat16, enabled=enabled)
+
+
+def build(module: str, card: Card) -> nn.Sequential:
+    """A freshly seeded network with the parts ``encoder`` and ``body``."""
+    torch.manual_seed(card.recipe.seed)
+    encoder = architecture_named(card.task, card.arch).view.encoder(card)
+    body = pkgutil.resolve_name(module)
+    offered = card.recipe.model_dump() | encoder.offers | {"inputs": encoder.inputs, "classes": len(card.classes)}
+    arguments = {name: offered[name] for name in inspect.signature(body).parameters if name in offered}
+    network = nn.Sequential(OrderedDict(encoder=encoder, body=body(**arguments)))
+    network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def class_codes(card: Card) -> list[int]:
+    """The task's code for each of the network's outputs."""
+    return [task_named(card.task).classes.index(name) for name in card.classes]
+
+
+def to_arrays(tensors: dict[str, Tensor]) -> Weights:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+def to_tensors(arrays: Weights) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in arrays.items()}
+
+
+def classifier(module: str, weights: Weights, card: Card) -> Classifier:
+    network = build(module, card).eval()
+    network.load_state_dict(to_tensors(weights))
+    codes, classes = class_codes(card), len(task_named(card.task).classes)
+
+    @torch.inference_mode()
+    def classify(x: Floats) -> Floats:
+        with mixed_precision():
+            batches = to_tensors({"x": x})["x"].split(cast(Encoder, network.encoder).batch_size)
+            known = torch.cat([network(batch.to(device())).float().softmax(1) for batch in batches]).cpu().numpy()
+        probabilities = np.zeros((len(x), classes, *known.shape[2:]), np.float32)
+        probabilities[:, codes] = known
+        return probabilities
+
+    return classify

@@ -1,0 +1,80 @@
+"""The plant's file, ``millsight.yaml``: its sources, its storage root and its settings."""
+
+import os
+import posixpath
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import StringConstraints
+
+from millsight.errors import UsageError
+from millsight.files import storage
+from millsight.settings import Recipe, Settings, check
+
+_PATH_SETTINGS = ("labels", "start_from")
+_OUTPUTS = ("dataset", "model", "evaluation", "sweep", "results")
+
+
+class Source(Settings):
+    task: Literal["wear", "state"]
+    path: str
+
+
+class PlantFile(Settings):
+    storage: str | None = None
+    sources: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w .-]*$")], Source] = {}
+
+
+class Plant:
+    """Resolves a command's folders and settings. Relative paths in the file count from the file's folder."""
+
+    def __init__(self, config: str | Path | None = None) -> None:
+        named = config or os.environ.get("MILLSIGHT_CONFIG")
+        self.url = storage.absolute(named or "millsight.yaml")
+        found = storage.exists(self.url)
+        if named and not found:
+            raise UsageError(f"The plant's file {self.url} does not exist.")
+        try:
+            content = yaml.safe_load(storage.read_bytes(self.url)) if found else None
+        except yaml.YAMLError as error:
+            raise UsageError(f"{self.url} is not valid YAML: {error}") from None
+        self.file = check(PlantFile, content or {}, where=f"{self.url}: ")
+        for section in (self.file, *self.file.sources.values()):
+            for arch, values in section.training.items():
+                check(Recipe, values, where=f"{self.url}: training.{arch}.")
+
+    def folders(self, name: str) -> dict[str, str]:
+        """A source's own path, and where each of its outputs goes."""
+        root = self._resolve(self.file.storage or "millsight-output")
+        return {"source": self._resolve(self.file.sources[name].path)} | {
+            output: f"{root}/{name}/{output}" for output in _OUTPUTS
+        }
+
+    def calls(
+        self, given: dict[str, str | Path | None], *, task: str | None = None
+    ) -> list[tuple[str | None, dict[str, str]]]:
+        """What to work on: the given folders or, if none is given, those of each source. Each with its source's name."""
+        sources = [name for name, source in self.file.sources.items() if task in (None, source.task)]
+        missing = " and ".join(role.upper() for role, folder in given.items() if folder is None)
+        if not any(given.values()) and sources:
+            return [(name, self.folders(name)) for name in sources]
+        if missing:
+            raise UsageError(f"Give {missing}, or no folders at all and name the sources in millsight.yaml.")
+        folders = {role: storage.absolute(folder or "") for role, folder in given.items()}
+        role = "source" if "source" in folders else next(iter(folders))
+        return [(next((name for name in sources if self.folders(name)[role] == folders[role]), None), folders)]
+
+    def settings(self, name: str | None, options: dict[str, Any]) -> Settings:
+        """The file's settings, then the named source's, then the options that were given."""
+        values: dict[str, Any] = {}
+        for section in (self.file, *([self.file.sources[name]] if name else [])):
+            values |= section.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+        values |= {key: self._resolve(values[key]) for key in _PATH_SETTINGS if values.get(key)}
+        values |= {key: value for key, value in options.items() if value is not None}
+        values |= {key: storage.absolute(values[key]) for key in _PATH_SETTINGS if values.get(key)}
+        return check(Settings, values)
+
+    def _resolve(self, path: str) -> str:
+        relative = storage.is_local(path) and not path.startswith("~")
+        return storage.absolute(posixpath.join(posixpath.dirname(self.url), path) if relative else path)

@@ -1,0 +1,158 @@
+"""Sharing a fleet's slices out among blocks of time, and building each block's trace.
+
+Blocks lie at fixed times and carry context from their neighbours, so no result depends on where files or pieces end.
+A *track* is one run of time: a machine's clock, or a single file that has none.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from natsort import natsorted
+
+from millsight.files.slices import Slice
+from millsight.state.grid import longest_bridge_ns, to_grid
+from millsight.state.labels import Labels
+from millsight.state.logs import load_readings
+from millsight.state.trace import Span, Trace, run_starts
+from millsight.state.transform import StateTransform
+from millsight.task import Unit
+from millsight.vocabulary import UNLABELLED
+
+_ROW_COST = 30
+_UNIT_ROWS = 2**21
+
+
+@dataclass(frozen=True)
+class Block:
+    clocked: bool
+    start_ns: int
+    end_ns: int
+    slices: int
+    """How many of the unit's slices are this block's."""
+    files: list[tuple[str, int, int]]
+    """Name, first and last time. Where files overlap, the one that starts last is named."""
+    labels: list[tuple[int, int, int]]
+    """Start, end and state."""
+
+
+def make_units(
+    slices: list[Slice], labels: Labels, transform: StateTransform, *, since_ns: int | None, until_ns: int | None
+) -> list[Unit]:
+    """One unit for each block of a machine's clock. Its files with no clock share units, as they are often short."""
+    tracks: dict[tuple[str, str], list[Slice]] = defaultdict(list)
+    for piece in sorted(slices, key=lambda piece: piece.facts["first_ns"]):
+        tracks[piece.facts["machine"], "" if piece.facts["clocked"] else piece.file].append(piece)
+    units: list[Unit] = []
+    for machine, track in natsorted(tracks):
+        for block, own in _blocks(tracks[machine, track], labels, transform, since_ns, until_ns):
+            cost = _ROW_COST * sum(piece.facts["rows"] for piece in own)
+            last = units[-1] if units else None
+            if (
+                track
+                and last
+                and last.group == machine
+                and last.cost + cost < _ROW_COST * _UNIT_ROWS
+                and not last.about[0].clocked
+            ):
+                units[-1] = Unit(machine, last.slices + own, [*last.about, block], last.cost + cost)
+            else:
+                units.append(Unit(machine, own, [block], cost))
+    return units
+
+
+def _blocks(
+    track: list[Slice], labels: Labels, transform: StateTransform, since_ns: int | None, until_ns: int | None
+) -> list[tuple[Block, list[Slice]]]:
+    machine, clocked, size = track[0].facts["machine"], track[0].facts["clocked"], transform.block_ns
+    hold_ns = _hold_ns(track, transform)
+    margin = _margin_ns(hold_ns, transform)
+    files: dict[str, tuple[int, int]] = {}
+    near, filled = defaultdict(list), set[int]()
+    for piece in track:
+        first, last = piece.facts["first_ns"], piece.facts["last_ns"]
+        so_far = files.get(piece.file, (first if clocked else 0, last))
+        files[piece.file] = (so_far[0], max(so_far[1], last))
+        filled.update(
+            range(first // size, (last + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)) // size + 1)
+        )
+        for number in range((first - margin) // size, (last + margin) // size + 1):
+            near[number].append(piece)
+
+    marks = labels.of_track(machine if clocked else None, {name: first for name, (first, _) in files.items()})
+    blocks = []
+    for number in sorted(filled):
+        start, end = max(number * size, since_ns or -(2**62)), min((number + 1) * size, until_ns or 2**62)
+        if start < end:
+            named = [(name, *files[name]) for name in dict.fromkeys(piece.file for piece in near[number])]
+            inside = marks[(marks[:, 0] < end) & (marks[:, 1] > start)].tolist()
+            blocks.append((Block(clocked, start, end, len(near[number]), named, inside), near[number]))
+    return blocks
+
+
+def count_labels_on_data(units: list[Unit]) -> int:
+    """How many labels overlap the span of some file."""
+    matched = set()
+    for unit in units:
+        for block in unit.about:
+            names, firsts, lasts = zip(*block.files, strict=True)
+            track, first, last = (unit.group if block.clocked else names[0]), min(firsts), max(lasts)
+            matched |= {(track, start) for start, end, _ in block.labels if start <= last and end > first}
+    return len(matched)
+
+
+def assemble(unit: Unit, transform: StateTransform) -> list[Trace]:
+    bounds = pairwise(np.cumsum([0, *(block.slices for block in unit.about)]))
+    traces = (
+        _trace(unit.group, block, unit.slices[a:b], transform) for block, (a, b) in zip(unit.about, bounds, strict=True)
+    )
+    return [trace for trace in traces if trace]
+
+
+def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTransform) -> Trace | None:
+    hold_ns, tick_at = _hold_ns(slices, transform), transform.tick_at
+    margin, bridge = _margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
+    time_ns, values = load_readings(slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin)
+    if not len(time_ns):
+        return None
+    first = max(tick_at(int(time_ns[0])), tick_at(block.start_ns) - transform.context)
+    ticks = min(tick_at(int(time_ns[-1]) + hold_ns), tick_at(block.end_ns) + transform.context) - first
+    if ticks <= 0:
+        return None
+    signal = to_grid(
+        time_ns - first * transform.period_ns,
+        values,
+        hold_ns=hold_ns,
+        max_gap_s=transform.max_gap_s,
+        period_ns=transform.period_ns,
+        ticks=ticks,
+    )
+
+    def positions(start_ns: int, end_ns: int) -> slice:
+        start_ns, end_ns = max(start_ns, block.start_ns), min(end_ns, block.end_ns)
+        return slice(max(tick_at(start_ns) - first, 0), max(tick_at(end_ns) - first, 0))
+
+    owner = np.full(ticks, -1, np.int32)
+    for index, (_, start_ns, last_ns) in sorted(enumerate(block.files), key=lambda file: (file[1][1], -file[0])):
+        owner[positions(start_ns, last_ns + bridge)] = index
+    starts = run_starts(owner)
+    spans = [
+        Span(*block.files[owner[start]][:2], int(start), int(stop))
+        for start, stop in pairwise([*starts, ticks])
+        if owner[start] >= 0
+    ]
+    labels = np.full(ticks, UNLABELLED, np.int8)
+    for start_ns, end_ns, state in block.labels:
+        labels[positions(start_ns, end_ns)] = state
+    labels[np.isnan(signal)] = UNLABELLED
+    return Trace(machine, block.clocked, first, signal, labels, spans) if spans else None
+
+
+def _hold_ns(slices: list[Slice], transform: StateTransform) -> int:
+    """How long a reading lasts when no other follows it: the period of the slowest logger."""
+    return max(int(piece.facts["period_ns"]) for piece in slices) or transform.period_ns
+
+
+def _margin_ns(hold_ns: int, transform: StateTransform) -> int:
+    return transform.context * transform.period_ns + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)

@@ -1,0 +1,112 @@
+"""Scaling the state networks' inputs."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from millsight.learning.encoder import Encoder
+from millsight.settings import Recipe
+from millsight.state import images
+from millsight.state.transform import StateTransform
+
+
+def compress(x: Tensor) -> Tensor:
+    """Linear near zero and logarithmic far from it, on either side."""
+    return x.abs().add_(1).log_().copysign_(x)
+
+
+def typical_size(x: Tensor) -> Tensor:
+    return x.abs().nanmean().clamp(min=1e-12)
+
+
+class Steps(Encoder):
+    """From a signal with NaN gaps, (batch, ticks), to features of each step, (batch, features, steps).
+
+    They are its level, the change at each beat, the energy in a bank of learned filters, and whether it has data.
+    """
+
+    FILTERS = 6
+    size: Tensor
+
+    def __init__(self, recipe: Recipe, transform: StateTransform) -> None:
+        super().__init__(recipe)
+        self.step, self.beat, beats = transform.step, transform.beat, transform.beats_per_step
+        self.inputs = 3 + beats + self.FILTERS
+        self.offers = {"labels_per_step": beats}
+        self.register_buffer("size", torch.ones(()))
+        self.filters = nn.Conv2d(self.step, 2 * self.FILTERS, (1, 5), padding=(0, 2), bias=False)
+
+    def fit(self, x: Tensor) -> None:
+        self.size.copy_(typical_size(x))
+
+    @torch.autocast("cuda", enabled=False)  # small changes on a large level need all of float32
+    def forward(self, x: Tensor) -> Tensor:
+        x = x * (self.gain(x, 1) / self.size)
+        changes = functional.pad(x.diff(), (1, 0)).nan_to_num_().unflatten(1, (-1, self.step))
+        level = x.unflatten(1, (-1, self.step)) @ x.new_full((self.step, 1), 1 / self.step)
+        has_data, level = level.isfinite(), level.nan_to_num()
+        by_beat = changes if self.beat == 1 else changes.unflatten(2, (-1, self.beat)).sum(3)
+        pairs = self.filters(changes.mT[:, :, None])[:, :, 0].mT.square()
+        energy = (pairs[:, :, : self.FILTERS] + pairs[:, :, self.FILTERS :]).mul(1e6).add(1).log().div(4)
+        return torch.cat([has_data, level.clamp(-4, 4), compress(level * 20), compress(by_beat * 100), energy], 2).mT
+
+
+class Images(Encoder):
+    """From a scalogram with its level, (batch, scales + 1, columns), to an image, (batch, 3, 227, 227)."""
+
+    inputs, batch_size = 3, 16
+    size: Tensor
+    magnitudes: Tensor
+    levels: Tensor
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.register_buffer("size", torch.ones(()))
+        for name in ("magnitudes", "levels"):  # each a mean and a standard deviation
+            self.register_buffer(name, torch.ones(2))
+
+    def fit(self, x: Tensor) -> None:
+        self.size.copy_(typical_size(x[:, -1]))
+        for moments, values in zip((self.magnitudes, self.levels), self._split(x), strict=True):
+            moments.copy_(torch.stack([values.mean(), values.std().clamp(min=1e-6)]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        augment = images.augment if self.training and self.recipe.augment != "none" else lambda image: image
+        if self.recipe.paper_inputs:
+            return images.enlarge(augment(images.coloured(x[:, :-1])) * 2 - 1)
+        magnitudes, level = self._split(x)
+        absolute = (magnitudes - self.magnitudes[0]) / self.magnitudes[1] / 4 + 0.5
+        scalogram = augment(images.squared(torch.stack([absolute, images.stretched(magnitudes)], 1))) * 2 - 1
+        level = images.squared(((level - self.levels[0]) / self.levels[1])[:, None, None])
+        return images.enlarge(torch.cat([scalogram, level], 1))
+
+    def _split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x[:, :-1].clamp(min=(self.size * 1e-4).log()), compress(x[:, -1] / self.size * 4)
+
+
+class Features(Encoder):
+    """Standardises a vector of features and, for ``pca``, keeps its first principal components."""
+
+    COMPONENTS = 32
+    size: Tensor
+    mean: Tensor
+    projection: Tensor
+
+    def __init__(self, recipe: Recipe, *, size: int) -> None:
+        super().__init__(recipe)
+        self.inputs, self.batch_size = min(size, self.COMPONENTS) if recipe.features == "pca" else size, 4096
+        self.register_buffer("size", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("projection", torch.eye(size, self.inputs))
+
+    def fit(self, x: Tensor) -> None:
+        self.size.copy_(x.abs().mean(0).clamp(min=1e-12) / 8)
+        x = compress(x / self.size)
+        self.mean.copy_(x.mean(0))
+        if self.recipe.features == "pca":
+            components = torch.pca_lowrank(x, q=min(self.inputs, len(x)))[2]
+            self.projection.zero_()[:, : components.shape[1]] = components
+        self.projection /= ((x - self.mean) @ self.projection).std(0).clamp(min=1e-3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (compress(x / self.size) - self.mean) @ self.projection

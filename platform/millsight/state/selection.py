@@ -1,0 +1,77 @@
+"""Choosing the logs to use: those that were asked for, and those whose unit and rate suit the rest or the model."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from millsight.errors import UsageError
+from millsight.files.slices import Slice
+from millsight.settings import MAX_GRID_HZ, Settings
+from millsight.state.transform import SECOND, StateTransform
+
+SLOWEST_SHARE = 1 / 25
+"""A log this much slower than the fleet's median does not get to set the grid."""
+_UNITS = {"W": "watts", "A": "amperes", "": "no known unit"}
+
+
+def moment_ns(text: str, timezone: str | None) -> int:
+    """An ISO 8601 date or time, in the plant's zone unless it has an offset."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"{text!r} is not an ISO 8601 time, such as 2026-01-05 or 2026-01-05T08:30.") from None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=ZoneInfo(timezone or "UTC"))
+    return round(moment.timestamp() * 1e6) * 1000
+
+
+def span_asked(settings: Settings) -> tuple[int | None, int | None]:
+    since, until = (moment_ns(text, settings.timezone) if text else None for text in (settings.since, settings.until))
+    if since is not None and until is not None and since >= until:
+        raise UsageError("--since must be before --until.")
+    return since, until
+
+
+def settle(slices: list[Slice], settings: Settings) -> StateTransform:
+    """The commonest unit, and the rate of the slowest machine, so that all of them look alike on the grid."""
+    unit = Counter(piece.facts["unit"] for piece in slices).most_common(1)[0][0]
+    periods = defaultdict(list)
+    for piece in slices:
+        if piece.facts["period_ns"] and piece.facts["unit"] == unit:
+            periods[piece.facts["machine"]].append((piece.facts["period_ns"], piece.facts["rows"]))
+    typical = [
+        np.quantile(period, 0.5, weights=rows, method="inverted_cdf")
+        for period, rows in (np.transpose(own) for own in periods.values())
+    ] or [SECOND]
+    median = np.quantile(typical, 0.5, method="lower")
+    slowest = max(period for period in typical if period * SLOWEST_SHARE <= median)
+    rate_hz = settings.grid_hz or min(float(f"{SECOND / slowest:.12g}"), MAX_GRID_HZ)
+    return StateTransform.derive(settings, rate_hz=rate_hz, unit=unit)
+
+
+def misfits(slices: list[Slice], transform: StateTransform, settings: Settings, *, needed_by: str) -> dict[str, str]:
+    """The reason for each file that cannot go on this grid."""
+    fastest: dict[str, float] = defaultdict(float)
+    reasons = {}
+    for piece in slices:
+        facts = piece.facts
+        fastest[piece.file] = max(fastest[piece.file], SECOND / facts["period_ns"] if facts["period_ns"] else 0)
+        if facts["unit"] != transform.unit:
+            reasons[piece.file] = (
+                f"is in {_UNITS[facts['unit']]}, and {needed_by} is in {_UNITS[transform.unit]}; "
+                "choose another column with --columns, or give its unit with --unit"
+            )
+        elif not facts["clocked"] and (settings.since or settings.until):
+            reasons[piece.file] = "has no clock, which --since and --until need"
+    for file, rate_hz in fastest.items():
+        if not rate_hz:
+            reasons.setdefault(file, "has a single reading")
+        elif rate_hz < 0.7 * transform.rate_hz:
+            reasons.setdefault(
+                file,
+                f"is sampled at {rate_hz:.4g} Hz, and {needed_by} needs {transform.rate_hz:.4g} Hz; "
+                f"preprocess and train with --grid-hz {rate_hz:.4g} to use it",
+            )
+    return reasons

@@ -1,0 +1,128 @@
+"""The state task, as the stages see it. A unit is a block of one machine's time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from millsight.arrays import Ints, Weights
+from millsight.files.reading import LogOptions
+from millsight.files.slices import Slice
+from millsight.files.sources import SourceFile
+from millsight.learning.metrics import confusion
+from millsight.learning.model import Model
+from millsight.settings import Settings
+from millsight.state import blocks, energy, runs, selection, timeline, trace, windows
+from millsight.state.alerts import find_alerts
+from millsight.state.architectures import ARCHITECTURES
+from millsight.state.labels import Labels
+from millsight.state.logs import LogReader
+from millsight.state.profile import profile
+from millsight.state.trace import Trace
+from millsight.state.transform import SECOND, StateTransform
+from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
+from millsight.vocabulary import STATES
+
+
+class State:
+    classes: tuple[str, ...] = STATES
+    groups = "machines"
+    answers = "intervals"
+    architectures = ARCHITECTURES
+
+    def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
+        """When scoring, the options that the model's own logs were read with stand in for those not given."""
+        given = {"columns": settings.columns, "rate": settings.rate, "unit": settings.unit}
+        stored = {"columns": "columns", "rate": "file_rate_hz"} | ({} if settings.columns else {"unit": "file_unit"})
+        taken = {name: fixed[key] for name, key in stored.items() if fixed and fixed[key] and not given[name]}
+        notes = [
+            f"Read with the model's --{name} {','.join(value) if name == 'columns' else value}."
+            for name, value in taken.items()
+        ]
+        values: dict[str, Any] = given | taken
+        options = LogOptions(
+            columns=tuple(values["columns"]) if values["columns"] else None,
+            rate_hz=values["rate"],
+            unit=values["unit"],
+            timezone=settings.timezone,
+            date_order=settings.date_order,
+        )
+        return Survey(files, LogReader(options, settings.max_gap_s), notes)
+
+    def arrange(
+        self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
+    ) -> Arrangement:
+        if settings.machine:
+            asked = {name.casefold() for name in settings.machine}
+            slices = [piece for piece in slices if piece.facts["machine"].casefold() in asked]
+        transform = StateTransform(**fixed) if fixed else selection.settle(slices, settings)
+        transform = transform.model_copy(update=settings.model_dump(include={"max_gap_s"}, exclude_unset=True))
+        rejects = selection.misfits(slices, transform, settings, needed_by="the model" if fixed else "the dataset")
+        slices = [piece for piece in slices if piece.file not in rejects]
+
+        labels, (since_ns, until_ns) = Labels(settings), selection.span_asked(settings)
+        units = blocks.make_units(slices, labels, transform, since_ns=since_ns, until_ns=until_ns)
+        arranged = Arrangement(transform.model_dump(mode="json"), units, rejects, model_labelled=labels.model_labelled)
+        arranged.counts["machines"] = len({unit.group for unit in units})
+        if labels.url and units:
+            if not (matched := blocks.count_labels_on_data(units)):
+                raise labels.mismatch(slices[0])
+            arranged.counts["labels_without_data"] = max(0, len(labels) - matched)
+        if any(0 < piece.facts["period_ns"] < 0.9 * transform.period_ns for piece in slices):
+            arranged.notes.append(f"Logs faster than {transform.rate_hz:g} Hz were averaged down to that rate.")
+        if fixed and energy.watts_per_unit(transform.unit, settings) is None:
+            arranged.notes.append(
+                "No energy is given: the logs are in amperes. Set voltage_v and power_factor in the plant's file."
+                if transform.unit
+                else "No energy is given: the logs' column has no known unit. Preprocess and train with --unit."
+            )
+        return arranged
+
+    def assemble(self, unit: Unit, transform: Transform) -> list[Trace]:
+        return blocks.assemble(unit, StateTransform(**transform))
+
+    def store(self, recordings: list[Trace], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
+        settled = StateTransform(**transform)
+        labels = np.concatenate([each.labels[each.labels >= 0] for each in recordings])
+        tables = {"samples": (trace.to_table(recordings, settled), np.bincount(labels, minlength=len(STATES)))}
+        if (rows := windows.to_table(recordings, settled)) is not None:
+            tables["scalograms"] = rows, np.bincount(windows.state_codes(rows), minlength=len(STATES))
+        return tables  # type: ignore[return-value]
+
+    def restore(self, rows: pl.DataFrame, /, transform: Transform) -> list[Trace]:
+        return trace.from_table(rows, StateTransform(**transform))
+
+    def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
+        return runs.fit_envelope(recordings)
+
+    def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> Tables:
+        transform = StateTransform(**model.card.transform)
+        budget = budget and -(-budget // len(recordings))
+        tables: dict[str, list[pl.DataFrame]] = {"runs": [], "profile": []}
+        for each in recordings:
+            guess = model.architecture.view.classify(each, model.card, model.classify, budget=budget)
+            states, confidence = guess.by_tick(len(each.signal))
+            states = runs.owned(each, states)
+            tables["runs"].append(runs.to_runs(each, states, confidence, model.calibration, transform))
+            known = slice(None if each.clocked else 0)
+            quarters = profile(
+                each.signal[known], states[known].clip(-1), start_tick=each.start_tick, rate_hz=transform.rate_hz
+            )
+            tables["profile"].append(quarters.select(pl.lit(each.machine).alias("machine"), pl.all()))
+        return {name: pl.concat(parts) for name, parts in tables.items()}
+
+    def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
+        steady = timeline.without_flicker(predictions["runs"], min_state_s=settings.min_state_s)
+        tried = steady.filter(pl.col("state") >= 0)
+        ticks = ((tried["end_ns"] - tried["start_ns"]) * (transform["rate_hz"] / SECOND)).round().to_numpy()
+        matrix = confusion(tried["label"].to_numpy(), tried["state"].to_numpy(), classes=len(STATES), weights=ticks)
+        whole = energy.with_energy(timeline.with_gaps(steady), transform["unit"], settings)
+        tables = {"intervals": timeline.intervals(whole), "daily": energy.daily(whole, settings)}
+        return tables | {"profile": predictions["profile"]}, {"confusion": matrix}
+
+    def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
+        return {"machines": energy.machines(table("daily")), "alerts": find_alerts(table("profile"))}
+
+
+TASK = State()

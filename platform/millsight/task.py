@@ -1,0 +1,124 @@
+"""The seam between tasks and stages: all that a stage may ask of ``wear`` or ``state``.
+
+Work has three scopes. Each *file* is read once and reduced to slices. Slices are arranged into *units* (a tool's
+cuts; a day of one machine), which become recordings to store or predict, and a *group's* predictions become its
+answers. Last, the *fleet* is looked at whole.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import polars as pl
+
+from millsight.arrays import Batch, Ints, Weights
+from millsight.errors import UsageError
+from millsight.files.slices import Slice
+from millsight.files.sources import SourceFile
+from millsight.settings import Settings
+
+if TYPE_CHECKING:
+    from millsight.learning.architecture import Architecture
+    from millsight.learning.model import Model
+
+Recording = TypeVar("Recording")
+Piece = tuple[int, int] | None
+Transform = dict[str, Any]
+"""A task's settings for turning files into recordings, with nothing left to derive. Datasets and models store it."""
+Tables = dict[str, pl.DataFrame]
+Probe = Callable[[SourceFile, Callable[[SourceFile], Any]], Any]
+"""Applies a function to a file in the driver, or recalls what it gave the last time."""
+
+
+@dataclass(frozen=True)
+class Reduced:
+    facts: dict[str, Any]
+    arrays: Batch
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Reader(Protocol):
+    """The file scope, as a dataclass of all that it depends on."""
+
+    def pieces(self, file: SourceFile) -> list[Piece]: ...
+
+    def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
+        """Raises ``UnusableFileError`` to reject the file."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    group: str
+    slices: list[Slice]
+    about: Any
+    """Whatever else its recordings depend on, such as labels; JSON-like."""
+    cost: int
+    """Roughly, in bytes of raw input."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A source before it is read."""
+
+    files: list[SourceFile]
+    reader: Reader
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Arrangement:
+    """A source after it is read."""
+
+    transform: Transform
+    units: list[Unit] = field(default_factory=list)
+    rejects: dict[str, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    model_labelled: bool = False
+
+
+class Task(Protocol[Recording]):
+    classes: tuple[str, ...]
+    groups: str
+    """What its groups are called."""
+    answers: str
+    """Its main result table."""
+    architectures: dict[str, "Architecture"]
+    """The first is the default."""
+
+    def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
+        """Choose the files to read, and how. ``fixed`` is a model's transform, when scoring."""
+
+    def arrange(
+        self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
+    ) -> Arrangement:
+        """Settle the transform, attach labels and share the slices out among units."""
+
+    def assemble(self, unit: Unit, transform: Transform) -> list[Recording]: ...
+
+    def store(self, recordings: list[Recording], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
+        """A dataset's tables, each with its count of labelled samples by class."""
+
+    def restore(self, samples: pl.DataFrame, /, transform: Transform) -> list[Recording]: ...
+
+    def calibrate(self, recordings: Iterator[Recording], model: "Model") -> Weights:
+        """Fit what a model needs besides its classifier, on its training groups."""
+
+    def predict(self, recordings: list[Recording], model: "Model", settings: Settings, *, budget: int | None) -> Tables:
+        """Raw predictions. With a ``budget``, a slow model may try only that many labelled samples of each class."""
+
+    def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
+        """One group's result tables, and its tally against the labels: sums that add up over groups."""
+
+    def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
+        """The tables that look at all groups together."""
+
+
+def task_named(name: str) -> Task[Any]:
+    if name not in ("wear", "state"):
+        raise UsageError(f"The task must be wear or state, not {name!r}.")
+    task: Task[Any] = import_module(f"millsight.{name}.task").TASK
+    return task

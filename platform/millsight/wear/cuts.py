@@ -1,0 +1,148 @@
+"""The wear task's file scope: finding cuts in a source, and reducing each where it is read."""
+
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from millsight.errors import MillsightError, UnusableFileError, UsageError
+from millsight.files.reading import header, read_cut, read_table
+from millsight.files.sources import SourceFile
+from millsight.settings import Checked, Settings
+from millsight.task import Piece, Probe, Reduced, Survey
+from millsight.wear.features import cut_statistics, window_features, window_length
+from millsight.wear.history import STATISTICS
+from millsight.wear.labels import is_wear_table
+
+PROBED_CUTS = 5
+_HOPELESS = 200
+"""A source whose first files are this many unusable ones is given up."""
+_NOT_A_STATISTIC = re.compile(r"tool|cut|file|stage|wear(_\w+)?|flute_\d+")
+
+
+class WearTransform(Checked):
+    names: tuple[str, ...]
+    """Of the whole-cut statistics."""
+    channels: tuple[str, ...] = ()
+    """Empty when the source was a table of statistics."""
+    window: int = 0
+    """In rows."""
+    wear_limit_um: float = 300.0
+
+
+@dataclass(frozen=True)
+class CutReader:
+    columns: tuple[str, ...] | None
+    channels: tuple[str, ...]
+    """What the columns are called from here on."""
+    window: int
+
+    def pieces(self, file: SourceFile) -> list[Piece]:
+        return [None]
+
+    def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
+        cut = read_cut(file, columns=self.columns)
+        if self.columns is None and tuple(cut.channels) != self.channels:
+            if len(cut.channels) != len(self.channels) and cut.channels[0] == "channel_1":
+                raise UnusableFileError(f"has {len(cut.channels)} channels where {len(self.channels)} are expected")
+            cut = read_cut(file, columns=self.channels)
+        if (rows := cut.values.shape[1]) < self.window:
+            raise UnusableFileError(f"has {rows} rows, fewer than one window of {self.window}")
+        arrays = {"windows": window_features(cut.values, window=self.window), "statistics": cut_statistics(cut.values)}
+        facts = {"channels": self.channels, "window": self.window}
+        yield Reduced(facts, arrays, cut.counts)
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """Reads a table of per-cut statistics, one slice a tool."""
+
+    names: tuple[str, ...]
+
+    def pieces(self, file: SourceFile) -> list[Piece]:
+        return [None]
+
+    def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
+        table = read_table(file)
+        numeric = {name for name, kind in table.schema.items() if kind.is_numeric()}
+        if missing := [name for name in ("cut", *self.names) if name not in numeric] + ["tool"] * ("tool" not in table):
+            raise UnusableFileError(f"lacks these columns of a table of statistics: {', '.join(missing[:8])}")
+        whole = table.filter(pl.col("tool").is_not_null(), pl.all_horizontal(pl.col("cut", *self.names).is_finite()))
+        whole = whole.unique(["tool", "cut", *self.names], maintain_order=True)
+        if whole.is_empty():
+            raise UnusableFileError("has no row with a tool, a cut and a number in every column")
+        if (whole["cut"] % 1 != 0).any():
+            raise UnusableFileError("has a cut number that is not whole")
+        if len(twice := whole.filter(pl.struct("tool", "cut").is_duplicated())):
+            raise UnusableFileError(f"has two different rows for cut {twice['cut'][0]:g} of {twice['tool'][0]}")
+        counts = {"rows": len(table), "rows_incomplete_or_repeated": len(table) - len(whole)}
+        for (tool,), rows in whole.group_by("tool", maintain_order=True):
+            facts = {"tool": tool, "cuts": rows["cut"].cast(pl.Int64).to_list(), "names": list(self.names)}
+            if "wear_um" in numeric:
+                facts["wear_um"] = rows["wear_um"].fill_nan(None).to_list()
+            yield Reduced(facts, {"statistics": rows.select(self.names).to_numpy(order="c").astype(np.float64)}, counts)
+            counts = {}
+
+
+def statistic_names(channels: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{channel}_{statistic}" for channel in channels for statistic in STATISTICS)
+
+
+def survey(files: list[SourceFile], settings: Settings, fixed: WearTransform | None, probe: Probe) -> Survey:
+    """The first few usable files say whether the source is raw cuts or statistics, and give channels and window."""
+    files = [file for file in files if not is_wear_table(file.name)]
+    usable = _first_usable(files, settings, probe)
+    if tables := [tuple(each["names"]) for each in usable if "names" in each]:
+        return Survey(files, TableReader(fixed.names if fixed else max(tables, key=len)))
+
+    found = statistics.mode(tuple(each["channels"]) for each in usable)
+    window = settings.window or window_length(statistics.median(each["rows"] for each in usable))
+    if fixed is None:
+        return Survey(files, CutReader(settings.columns, found, window))
+    channels = fixed.channels or tuple(dict.fromkeys(name.rpartition("_")[0] for name in fixed.names))
+    if not set(fixed.names) <= set(statistic_names(channels)):
+        raise MillsightError(f"The model needs a table of statistics with the columns {', '.join(fixed.names)}.")
+    window = fixed.window or window
+    if settings.columns is None or set(channels) <= set(found):
+        if not any(set(channels) <= set(each["channels"]) for each in usable):
+            raise MillsightError(
+                f"The model needs the channels {', '.join(channels)}, and {usable[0]['file']} has "
+                f"{', '.join(usable[0]['channels'])}. Name the matching ones, in the model's order, with --columns."
+            )
+        return Survey(files, CutReader(channels, channels, window))
+    if len(settings.columns) != len(channels):
+        raise UsageError(f"--columns must name one column for each of the model's channels: {', '.join(channels)}.")
+    return Survey(files, CutReader(settings.columns, channels, window))
+
+
+def _first_usable(files: list[SourceFile], settings: Settings, probe: Probe) -> list[dict[str, Any]]:
+    usable, causes = [], []
+    for file in files:
+        seen = probe(file, partial(_glance, columns=settings.columns))
+        if "reason" in seen:
+            causes.append(f"{file.name}: {seen['reason']}")
+        else:
+            usable.append(seen | {"file": file.name})
+        if len(usable) == PROBED_CUTS or len(causes) == _HOPELESS:
+            break
+    if not usable:
+        raise MillsightError(f"No cut can be used. {causes[0]}" if causes else "The source holds labels and no cuts.")
+    return usable
+
+
+def _glance(file: SourceFile, *, columns: tuple[str, ...] | None) -> dict[str, Any]:
+    try:
+        if {"tool", "cut"} <= set(header(file)):
+            table = read_table(file)
+            names = [name for name in table.columns if table[name].dtype.is_numeric() and table[name].is_finite().any()]
+            wanted = [name.lower() for name in columns or ()] or [n for n in names if not _NOT_A_STATISTIC.fullmatch(n)]
+            return {"names": wanted} if wanted else {"reason": "has no statistics beside its tool and cut"}
+        cut = read_cut(file, columns=columns)
+    except UnusableFileError as error:
+        return {"reason": str(error)}
+    return {"channels": cut.channels, "rows": cut.values.shape[1]}

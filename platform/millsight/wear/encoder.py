@@ -1,0 +1,36 @@
+"""Scaling the wear networks' input."""
+
+import torch
+from torch import Tensor
+
+from millsight.learning.encoder import Encoder
+from millsight.settings import Recipe
+
+
+class WindowScaler(Encoder):
+    """Min-max scaling of (batch, 3 × channels, windows). Outside the paper's preset it follows a logarithm."""
+
+    batch_size = 512
+    unit: Tensor
+    low: Tensor
+    span: Tensor
+
+    def __init__(self, recipe: Recipe, *, channels: int) -> None:
+        super().__init__(recipe)
+        self.inputs = 3 * channels
+        for name in ("unit", "low", "span"):
+            self.register_buffer(name, torch.ones(self.inputs, 1))
+
+    def fit(self, x: Tensor) -> None:
+        self.unit[:, 0] = x.abs().mean((0, 2)).clamp(min=1e-20) / 4
+        x = self._compress(x)
+        self.low[:, 0] = x.amin((0, 2))
+        self.span[:, 0] = (x.amax((0, 2)) - self.low[:, 0]).clamp(min=1e-20)
+
+    def forward(self, x: Tensor) -> Tensor:
+        gain = self.gain(x, self.inputs // 3, 1)
+        gains = torch.cat([gain, gain, gain * gain], dim=2).flatten(1)[:, :, None]  # on max, mean and variance
+        return (self._compress(x * gains) - self.low) / self.span
+
+    def _compress(self, x: Tensor) -> Tensor:
+        return x if self.recipe.paper_inputs else (x.abs() / self.unit + 1).log().copysign(x)

@@ -1,0 +1,80 @@
+"""What a wear classifier sees of a tool: runs of windows, or one vector a cut."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from millsight.arrays import Batch, Floats, Ints
+from millsight.errors import MillsightError
+from millsight.learning.architecture import Card, Classifier
+from millsight.learning.drawing import pick
+from millsight.wear import samples
+from millsight.wear.cuts import WearTransform
+from millsight.wear.features import SAMPLE_WINDOWS, sample_starts, samples_at
+from millsight.wear.gauge import Method
+from millsight.wear.history import History
+
+if TYPE_CHECKING:
+    from millsight.learning.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The wear paper's sample: 100 consecutive windows of one cut."""
+
+    table: str = "samples"
+    gauge: Method | None = None
+
+    def draw(self, rows: pl.DataFrame, card: Card, quota: Ints, rng: np.random.Generator) -> Batch:
+        history = samples.from_table(rows, WearTransform(**card.transform))
+        windows, cuts = _windows(history, card), pick(history.stages, quota, rng)
+        starts = (rng.integers(max(1, windows[cut].shape[-1] - SAMPLE_WINDOWS + 1)) for cut in cuts)
+        x = [samples_at(windows[cut], [int(start)]) for cut, start in zip(cuts, starts, strict=True)]
+        return {"x": np.concatenate(x), "y": history.stages[cuts]}
+
+    def classify(self, history: History, card: Card, classifier: Classifier) -> Floats:
+        """A cut's probabilities are the mean over its samples."""
+        x = [samples_at(cut, sample_starts(cut)) for cut in _windows(history, card)]
+        of_cut = np.split(classifier(np.concatenate(x)), np.cumsum([len(cut) for cut in x])[:-1])
+        return np.stack([cut.mean(0) for cut in of_cut])
+
+    def encoder(self, card: Card) -> "Encoder":
+        from millsight.wear.encoder import WindowScaler
+
+        return WindowScaler(card.recipe, channels=len(card.transform["channels"]))
+
+
+@dataclass(frozen=True)
+class WholeCuts:
+    """One vector a cut. Every labelled cut is an example; the learner weighs the classes."""
+
+    features: Callable[[History], Floats]
+    gauge: Method | None
+    table: str = "samples"
+
+    def draw(self, rows: pl.DataFrame, card: Card, quota: Ints, rng: np.random.Generator) -> Batch:
+        history = samples.from_table(rows, WearTransform(**card.transform))
+        batch = {"x": self.features(history), "y": history.stages, "wear_um": history.wear_um}
+        return {name: array[history.stages >= 0] for name, array in batch.items()}
+
+    def classify(self, history: History, card: Card, classifier: Classifier) -> Floats:
+        return classifier(self.features(history))
+
+
+def cut_numbers(history: History) -> Floats:
+    return history.cuts[:, None].astype(np.float64)
+
+
+def plain_statistics(history: History) -> Floats:
+    """Each channel's max, mean and variance, or every statistic when none is named so."""
+    plain = [name.endswith(("_max", "_mean", "_var")) for name in history.names]
+    return history.statistics[:, plain] if any(plain) else history.statistics
+
+
+def _windows(history: History, card: Card) -> list[Floats]:
+    if not history.windows:
+        raise MillsightError(f"{card.arch} needs raw cuts, and {history.files[0]} is a table of statistics.")
+    return history.windows
