@@ -10,15 +10,18 @@ from millsight.files.reading.description import describe
 from millsight.files.reading.labels import read_state_labels, read_wear_labels
 from millsight.files.reading.logs import Readings, read_log, split_log
 from millsight.files.reading.options import LogOptions
+from millsight.files.reading.spans import LogSpan, log_span
 from millsight.files.reading.tables import header, read_table
 
 __all__ = [
     "Counts",
     "Cut",
     "LogOptions",
+    "LogSpan",
     "Readings",
     "describe",
     "header",
+    "log_span",
     "read_cut",
     "read_log",
     "read_state_labels",

@@ -34,6 +34,23 @@ def row_group_bytes(file: SourceFile) -> list[int]:
         return [metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)]
 
 
+def column_extremes(file: SourceFile, position: int) -> pl.Series | None:
+    """Each row group's least and greatest time or number in a Parquet column, if the footer has them all."""
+    with _library_errors("Parquet"), _seekable(file) as stream:
+        parquet = _parquet_file(stream)
+        kind = parquet.schema_arrow.field(position).type
+        is_time = pa.types.is_timestamp(kind)
+        is_flat = not any(pa.types.is_nested(field.type) for field in parquet.schema_arrow)
+        if not is_flat or not (is_time or pa.types.is_signed_integer(kind) or pa.types.is_float64(kind)):
+            return None
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        statistics = [group.column(position).statistics for group in groups if group.num_rows]
+        if not all(each is not None and each.has_min_max for each in statistics):
+            return None
+        extremes = pl.Series(pa.array([x for each in statistics for x in (each.min_raw, each.max_raw)], kind))
+        return extremes if is_time else extremes.cast(pl.Float64)
+
+
 def workbook_as_csv(content: bytes) -> bytes:
     """A workbook's one table as text, so that titles, units and headers are found as in any other file."""
     import fastexcel

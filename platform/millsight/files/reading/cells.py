@@ -85,12 +85,14 @@ def _parse(block: bytes, layout: Layout, wanted: Wanted) -> pl.DataFrame:
     is_quoted = b'"' in block
     frame = None
     has_numbers = any(kind != pl.String for kind in wanted.values())
-    if has_numbers and layout.decimal != "," and not is_quoted and b"\n" in block[:_TAIL_BYTES]:
+    has_points = layout.decimal == "." or (layout.decimal is None and layout.separator == ",")
+    if has_numbers and has_points and not is_quoted and b"\n" in block[:_TAIL_BYTES]:
         frame = _polars(block, layout, [wanted.get(at, pl.String) for at in range(layout.width)], is_quoted=False)
     if frame is None:
         frame = _as_text(block, layout, is_quoted)
-    if frame.to_series(0).has_nulls():
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if frame.to_series(max(wanted)).has_nulls():
+        has_text = pl.col(pl.String).str.contains(r"\S").fill_null(False)
+        frame = frame.filter(pl.any_horizontal(has_text, pl.exclude(pl.String).is_not_null()))
     if beyond := frame.columns[len(layout.names) :]:
         fits = pl.all_horizontal(pl.col(beyond).is_null())
         frame = frame.select(pl.when(fits).then(pl.all()).name.keep())

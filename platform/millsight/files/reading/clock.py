@@ -18,7 +18,9 @@ EARLIEST_NS, LATEST_NS = (int(np.datetime64(year, "ns").astype(np.int64)) for ye
 DAY_NS = 86_400 * 10**9
 
 _TIME_OF_DAY = r"^\s*(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([AaPp])\.?[Mm]\.?)?\s*$"
-_STARTS_WITH_TIME = re.compile(r"\d{1,2}:\d\d")
+_STARTS_WITH_TIME = re.compile(r"^\d{1,2}:\d\d")
+_MARKED = re.compile(r"\d:\d\d|\d{4}[-/]\d+[-/]\d|\d[-./]\d+[-./]\d{4}")
+_HAS_TIME = re.compile(r"\d:\d\d|\d{8}T?\d{6}")
 _EPOCH_UNITS = {"seconds": 1e9, "milliseconds": 1e6, "microseconds": 1e3, "nanoseconds": 1.0}
 _ELAPSED_UNITS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "milliseconds": 1e6, "min": 6e10, "minutes": 6e10}
 _ELAPSED_UNITS |= {"h": 3.6e12, "hours": 3.6e12} | dict.fromkeys(("s", "sec", "secs", "seconds"), 1e9)
@@ -51,10 +53,8 @@ def find_clock(layout: Layout) -> Clock | None:
     usable = [at for at, name in enumerate(layout.names) if name and name not in names.MACHINE]
     usable.sort(key=lambda at: (not names.TIME.fullmatch(layout.names[at]), not _says_utc(layout, at)))
     is_named = {at: bool(names.TIME.fullmatch(layout.names[at])) for at in usable}
-    dated = [
-        at for at in usable if _mostly(layout, at, dates.ANY_DATE) and (is_named[at] or _mostly(layout, at, _MARKED))
-    ]
-    timed = [at for at in usable if _mostly(layout, at, _STARTS_WITH_TIME, anchored=True)]
+    dated = [at for at in usable if layout.mostly(at, dates.ANY_DATE) and (is_named[at] or layout.mostly(at, _MARKED))]
+    timed = [at for at in usable if layout.mostly(at, _STARTS_WITH_TIME)]
     stamps = [at for at in dated if any(map(_HAS_TIME.search, layout.sample(at)))]
     stamps = [at for at in stamps if not (timed and all("00:00:00" in cell for cell in layout.sample(at)))]
     millisecond = next((at for at in usable if names.MILLISECOND.fullmatch(layout.names[at])), None)
@@ -107,10 +107,6 @@ def epoch_unit(value: float) -> tuple[str, float] | None:
     return next(((unit, ns) for unit, ns in _EPOCH_UNITS.items() if EARLIEST_NS <= value * ns < LATEST_NS), None)
 
 
-_MARKED = re.compile(r"\d:\d\d|\d{4}[-/]\d+[-/]\d|\d[-./]\d+[-./]\d{4}")
-_HAS_TIME = re.compile(r"\d:\d\d|\d{8}T?\d{6}")
-
-
 def _dated(layout: Layout, columns: tuple[int, ...], millisecond: int | None) -> Clock:
     example = " ".join(layout.sample(at)[0] for at in columns)
     says_utc = any(_says_utc(layout, at) for at in columns)
@@ -121,11 +117,6 @@ def _says_utc(layout: Layout, position: int) -> bool:
     return bool(
         re.search(r"(?:^|_)(?:utc|gmt)(?!_\d)(?:_|$)", f"{layout.names[position]}_{layout.units[position].lower()}")
     )
-
-
-def _mostly(layout: Layout, position: int, pattern: re.Pattern[str], *, anchored: bool = False) -> bool:
-    cells = layout.sample(position)[:9]
-    return 2 * sum(bool(pattern.match(cell) if anchored else pattern.search(cell)) for cell in cells) > len(cells)
 
 
 def _numeric(layout: Layout, position: int) -> Clock | None:
@@ -148,7 +139,8 @@ def _numeric(layout: Layout, position: int) -> Clock | None:
     if not stated and EARLIEST_NS <= (typical - _SPREADSHEET_EPOCH_DAYS) * DAY_NS < LATEST_NS and np.ptp(values) < 2:
         if not re.search("dat|stamp", name):
             raise UnusableFileError(
-                f"{cells[0]} in column {name} could be seconds or a spreadsheet's date; name the column time_s or datetime"
+                f"{cells[0]} in column {name} could be seconds or a spreadsheet's date; "
+                "name the column time_s or datetime"
             )
         return Clock("serial", "a spreadsheet's days since 1900", (position,), tick_ns=DAY_NS)
     unit = stated if stated in _ELAPSED_UNITS else "s"

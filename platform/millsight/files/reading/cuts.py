@@ -1,5 +1,6 @@
 """Read one cut: a few channels, sampled evenly, with no need of a clock."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from millsight.files.sources import SourceFile
 PHM2010_CHANNELS = ("force_x", "force_y", "force_z", "vibration_x", "vibration_y", "vibration_z", "ae_rms")
 
 _MOST_UNREADABLE = 0.2
+_DATE_OR_TIME = re.compile(r"\d:\d|\d([-/.])\d\d?\1\d")
 _NOT_SIGNALS = frozenset((*names.MACHINE, "tool", "cut", "file"))
 
 
@@ -74,8 +76,7 @@ def _is_signal(layout: Layout, position: int) -> bool:
     name = layout.names[position]
     if name in _NOT_SIGNALS or any(kind.fullmatch(name) for kind in (names.TIME, names.INDEX, names.MILLISECOND)):
         return False
-    first = layout.rows[0][position : position + 1]
-    return not layout.holds_text(position) and not any(":" in cell or "/" in cell[2:] for cell in first)
+    return not layout.holds_text(position) and not layout.mostly(position, _DATE_OR_TIME)
 
 
 def _readable_rows(channels: list[str], values: NDArray[np.float32], tally: Counter[str]) -> NDArray[np.float32]:
@@ -85,7 +86,7 @@ def _readable_rows(channels: list[str], values: NDArray[np.float32], tally: Coun
     if keep.mean() < 1 - _MOST_UNREADABLE:
         missing = (~is_readable).sum(axis=1)
         raise UnusableFileError(
-            f"{channels[missing.argmax()]} has no number in {missing.max():,} of {len(keep):,} rows; "
+            f"{channels[missing.argmax()]} has no number in {missing.max():,} of {keep.size:,} rows; "
             "--columns can leave it out"
         )
     return np.ascontiguousarray(values[:, keep])

@@ -14,7 +14,7 @@ from millsight.files.reading.labels import read_state_labels, read_wear_labels
 from millsight.files.reading.layout import Layout, sniff
 from millsight.files.reading.logs import Readings, execute
 from millsight.files.reading.options import LogOptions
-from millsight.files.reading.plan import find_date_order, is_seekable, log_quantity, plan_log
+from millsight.files.reading.plan import ends_then_whole, find_date_order, is_seekable, log_quantity, plan_log, probes
 from millsight.files.reading.tables import read_table
 from millsight.files.sources import SourceFile
 from millsight.vocabulary import STATES
@@ -105,7 +105,8 @@ def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOpti
     scales = {scale for scale in quantity.scales.values() if scale != 1 and quantity.unit != "J"}
     yield "unit", _UNITS[quantity.unit] + "".join(f" (the file's numbers × {scale:g})" for scale in scales)
     is_small = _is_small(file, layout)
-    if clock and (order := options.date_order or find_date_order(file, layout, clock, blocks=None if is_small else 1)):
+    pieces, blocks = ends_then_whole(file, layout), None if is_small else 1
+    if clock and (order := options.date_order or find_date_order(file, layout, clock, pieces, blocks=blocks)):
         yield "date order", order
         options = replace(options, date_order=order)
     plan = plan_log(file, layout, options)
@@ -113,7 +114,7 @@ def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOpti
         stretches = list(execute(plan, options, None))
     elif is_seekable(layout) and clock and clock.is_absolute:
         yield "sampled", f"only the first and last {_SAMPLE_BYTES // limits.MB} MB were read"
-        ends = ((0, _SAMPLE_BYTES), (file.size - _SAMPLE_BYTES, file.size))
+        ends = probes(file, count=2, size=_SAMPLE_BYTES)
         stretches = [x for piece in ends for x in execute(plan, options, piece, is_sample=True) if len(x.time_ns)]
     else:
         yield "sampled", "only the first rows were read"

@@ -167,7 +167,8 @@ def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[
             if in_doubt.any():
                 at = own["index"][int(in_doubt.argmax())]
                 raise UnusableFileError(
-                    f"data row {at // 2 + 1} has {texts[at]!r}, which occurs twice in {options.timezone}; add its offset"
+                    f"data row {at // 2 + 1} has {texts[at]!r}, which occurs twice in {options.timezone}; "
+                    "add its offset"
                 )
             ns = ns.scatter(own["index"], utc)
     return {"start": ns.gather_every(2), "end": ns.gather_every(2, 1)}

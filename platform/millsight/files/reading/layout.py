@@ -2,9 +2,12 @@
 
 import codecs
 import io
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import chain, islice, zip_longest
 
 import charset_normalizer
 import polars as pl
@@ -19,7 +22,7 @@ from millsight.files.sources import SourceFile
 HEAD_BYTES = 64 * 1024
 
 # Left to choose among all code pages, the detector takes a lone "µ" or "ä" for Chinese or Urdu.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SHORT_HEAD_LINES = 24
 
 
@@ -54,6 +57,10 @@ class Layout:
         cells = self.sample(position)[:5]
         return 2 * sum(map(is_value, cells)) < len(cells)
 
+    def mostly(self, position: int, pattern: re.Pattern[str]) -> bool:
+        cells = self.sample(position)[:5]
+        return 2 * sum(bool(pattern.search(cell)) for cell in cells) > len(cells)
+
     def is_live(self, position: int) -> bool:
         """Whether the column's first cells include a reading."""
         return any(is_value(c) and not MISSING.match(c) and "E+37" not in c.upper() for c in self.sample(position))
@@ -80,7 +87,7 @@ def sniff(file: SourceFile, *, whole: bool = False) -> Layout:
 def _text_layout(raw: bytes, form: str, compression: str, *, is_whole: bool) -> Layout:
     if not is_whole:  # End on a whole character.
         raw = raw[: len(raw) // 4 * 4] if b"\0" in raw[:64] else raw.rstrip(bytes(range(128, 256)))
-    encoding = _encoding(raw[:HEAD_BYTES] if raw.isascii() else raw)
+    encoding = _encoding(raw)
     text = raw if encoding == "utf_8" else raw.decode(encoding, errors="replace").encode()
     text = text.removeprefix(codecs.BOM_UTF8)
     head = find_table(_lines(text, _SHORT_HEAD_LINES, is_whole))
@@ -104,7 +111,7 @@ def _text_layout(raw: bytes, form: str, compression: str, *, is_whole: bool) -> 
         rows=head.rows,
         encoding=encoding,
         separator=head.separator,
-        decimal=decimal_mark(cell for row in head.rows[:8] for cell in row),
+        decimal=decimal_mark(chain(*head.rows[:4])) or decimal_mark(chain(*head.rows)),
         header_line=head.header_line,
         skip_lines=head.skip_lines,
         width=max(head.width, count),
@@ -113,9 +120,14 @@ def _text_layout(raw: bytes, form: str, compression: str, *, is_whole: bool) -> 
 
 
 def _encoding(raw: bytes) -> str:
-    match = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=1).best()
+    """Valid UTF-8 is UTF-8, whatever else it might look like."""
+    with suppress(UnicodeDecodeError):
+        if raw.count(b"\0", 0, 64) < 2 and (raw.isascii() or raw.decode()):  # Zeros are UTF-16's, without its mark.
+            return "utf_8"
+    detect = partial(charset_normalizer.from_bytes, raw, preemptive_behaviour=False)
+    match = detect(cp_isolation=_LIKELY_ENCODINGS, threshold=1).best() or detect().best()
     if match is None:
-        raise UnusableFileError("it is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, TDMS or Excel")
+        raise UnusableFileError("it is not text in any known encoding, nor Parquet, TDMS or Excel")
     return match.encoding
 
 

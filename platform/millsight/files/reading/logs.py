@@ -89,7 +89,7 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
         return Readings(
             machine=machine,
             clocked=plan.clock is not None and plan.clock.is_absolute,
-            time_ns=np.require(time_ns, np.int64, "CW"),
+            time_ns=np.require(time_ns, np.int64, ["C", "W"]),
             values=values.astype(np.float32),
             unit="W" if quantity.unit == "J" else quantity.unit,
             column=quantity.column,
@@ -144,4 +144,5 @@ def _why_empty(plan: Plan, tally: Counter[str]) -> str:
     first = plan.layout.rows[0]
     used = [*(plan.clock.columns if plan.clock else ()), *plan.quantity.scales]
     example = ", ".join(repr(first[at]) for at in used if at < len(first))
-    return f"none of its {tally['rows']:,} rows gives a time and a number for {plan.quantity.column} (the first has {example})"
+    needed = f"a time and a number for {plan.quantity.column}"
+    return f"none of its {tally['rows']:,} rows gives {needed} (the first has {example})"

@@ -24,8 +24,7 @@ _DECIMAL = {
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most of the telling cells use; ``1,234`` and ``17`` tell nothing."""
     telling = [cell for cell in cells if not _EITHER_WAY.match(cell)]
-    points, commas = (sum(1 for cell in telling if pattern.match(cell)) for pattern in _DECIMAL.values())
-    return None if points == commas else "." if points > commas else ","
+    return _commoner(*(sum(1 for cell in telling if pattern.match(cell)) for pattern in _DECIMAL.values()))
 
 
 def to_numbers(cells: pl.Series, *, decimal: str | None = None, separator: str = "") -> pl.Series:
@@ -45,15 +44,24 @@ def to_numbers(cells: pl.Series, *, decimal: str | None = None, separator: str =
 
 
 def _column_mark(cells: pl.Series, decimal: str | None, separator: str) -> str:
-    commas = cells.filter(cells.str.contains(",", literal=True))
-    if commas.is_empty() and decimal != ",":
+    """The mark of most of a column's telling cells, or else the file's, or else the only one that makes sense."""
+    has_commas = cells.str.contains(",", literal=True).any()
+    if not has_commas and (decimal == "." or (decimal is None and separator in ("", ","))):
         return "."
-    own = decimal_mark(commas.head(200)) or decimal_mark(cells.drop_nulls().head(200))
-    doubtful = commas.filter(commas.str.contains(_EITHER_WAY.pattern))
-    if own or decimal or doubtful.is_empty():
+    is_doubtful = cells.str.contains(_EITHER_WAY.pattern)
+    telling = cells.filter(~is_doubtful)
+    own = _commoner(*(int(telling.str.contains(pattern.pattern).sum()) for pattern in _DECIMAL.values()))
+    if own or decimal or not is_doubtful.any():
         return own or decimal or "."
-    if separator == ";":
+    if has_commas and separator == ";":
         return ","
+    # Grouping leaves numbers under a thousand bare, and a fixed count of decimals never does.
+    if not has_commas and not telling.str.contains(r"^[+-]?[1-9]\d\d$").any():
+        return "."
     raise UnusableFileError(
-        f"{doubtful[0]!r} could have a decimal comma or a thousands mark; export it with decimal points and no grouping"
+        f"{cells.filter(is_doubtful)[0]!r} could have a decimal or a thousands mark; export it without grouping"
     )
+
+
+def _commoner(points: int, commas: int) -> str | None:
+    return None if points == commas else "." if points > commas else ","

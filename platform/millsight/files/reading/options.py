@@ -14,7 +14,7 @@ DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
 @dataclass(frozen=True)
 class LogOptions:
-    """``--columns`` (summed), ``--rate``, ``--timezone``, ``--date-order`` and ``--unit``."""
+    """``--columns`` (summed, or averaged if currents), ``--rate``, ``--timezone``, ``--date-order`` and ``--unit``."""
 
     columns: tuple[str, ...] | None = None
     rate_hz: float | None = None

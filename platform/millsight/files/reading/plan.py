@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -61,7 +61,9 @@ def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
     machine = machine_column(layout)
     if clock and machine is None:
         _check_one_series(layout, clock)
-    order = options.date_order or (find_date_order(file, layout, clock) if clock else None)
+    order = options.date_order or (
+        find_date_order(file, layout, clock, ends_then_whole(file, layout)) if clock else None
+    )
     return Plan(file, layout, clock, order, quantity, machine_of(file) if machine is None else machine)
 
 
@@ -82,18 +84,31 @@ def is_seekable(layout: Layout) -> bool:
     return layout.format == "text" and not layout.compression and not layout.encoding.startswith(("utf_16", "utf_32"))
 
 
-def find_date_order(file: SourceFile, layout: Layout, clock: Clock, *, blocks: int | None = None) -> DateOrder | None:
-    """From the file's two ends if they settle it, and otherwise from all its rows, or from its first ``blocks``."""
+def probes(file: SourceFile, *, count: int, size: int) -> list[Piece | None]:
+    """Ranges of ``size`` bytes spread evenly from a file's start to its end; the whole, if they would cover it."""
+    if file.size <= count * size:
+        return [None]
+    starts = ((file.size - size) * index // (count - 1) for index in range(count))
+    return [(start, start + size) for start in starts]
+
+
+def find_date_order(
+    file: SourceFile, layout: Layout, clock: Clock, pieces: Sequence[Piece | None], *, blocks: int | None = None
+) -> DateOrder | None:
+    """From as few of the pieces as settle it, reading at most ``blocks`` of each."""
     if clock.kind != "date" or not any(map(dates.NUMERIC_DATE.match, layout.sample(clock.columns[0]))):
         return None
-    is_long = is_seekable(layout) and layout.content is None
+    texts = (
+        date_texts(frame, layout, clock)
+        for piece in pieces
+        for frame in islice(cells.frames(file, layout, clock.wanted, Counter(), piece=piece), blocks)
+    )
+    return dates.date_order(texts, file_name=file.name)
 
-    def texts() -> Iterator[pl.Series]:
-        for piece in [(0, HEAD_BYTES), (max(0, file.size - HEAD_BYTES), file.size), None] if is_long else [None]:
-            for frame in islice(cells.frames(file, layout, clock.wanted, Counter(), piece=piece), blocks):
-                yield date_texts(frame, layout, clock)
 
-    return dates.date_order(texts(), file_name=file.name)
+def ends_then_whole(file: SourceFile, layout: Layout) -> list[Piece | None]:
+    ends = probes(file, count=2, size=HEAD_BYTES) if is_seekable(layout) else []
+    return [*filter(None, ends), None]
 
 
 def _reading(name: str) -> pl.Expr:

@@ -1,6 +1,7 @@
 """Choose a log's column of power, energy or current, and work out its unit."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,17 +29,20 @@ _SPELLINGS = {unit.lower(): unit for unit in UNITS if unit not in ("MW", "mW")} 
     **dict.fromkeys(("amp", "amps", "ampere", "amperes"), "A"),
 }
 _KIND_WORDS = {
-    "W": re.compile(r"\w*power\w*|pwr|p[123abc]?|ptot(?:al)?|psum|\w*leistung|puissance|potencia|potenza"),
+    "W": re.compile(r"\w*power\w*|pwr|p[123abc]?|pl[123]|ptot(?:al)?|psum|\w*leistung|puissance|potencia|potenza"),
     "J": re.compile(r"energy|\w*energie|wp"),
-    "A": re.compile(r"current\d?|i(?:rms|ac|dc|[123abc])?|strom|courant|corriente"),
+    "A": re.compile(r"current\d?|i(?:rms|ac|dc|l?[123]|[abc]|tot|sum)?|strom|courant|corriente"),
 }
 _OTHER_QUANTITY = re.compile(
     r"(?:^|_)(?:reactive|apparent|aprt|blind|schein|cos|pf|k?va(?:r|rh|h)?|thd|pct|percent|angle|status|"
     r"limit|rated|setpoint|cost|price|ret|returned|export)(?:_|$)|factor|faktor|^(?:blind|schein)"
 )
 _EXTREME = re.compile(r"(?:^|_)(?:min|max|peak|minimum|maximum)(?:_|$)")
-_TOTAL = re.compile(r"(?:^|_)(?:p?tot|p?total\w*|p?sum|summe|gesamt\w*|sigma?[abc]?|3p|3ph|sys|system)(?:_|$)")
-_PHASE = re.compile(r"(?:l|ph|phase|p|i|irms|power|current|kw)?([123abcrstuvw])n?")
+_SIGMA = re.compile(r"(?:^|_)sigma?[abc]?(?:_|$)")
+_SUM = re.compile(r"(?:^|_)(?:[pi]?tot|[pi]?total\w*|[pi]?sum|summe|gesamt\w*)(?:_|$)")
+_SYSTEM = re.compile(r"(?:^|_)(?:3p|3ph|sys|system)(?:_|$)")
+_NEUTRAL = re.compile(r"(?:^|_)(?:n|neutral)(?:_|$)")
+_PHASE = re.compile(r"(?:[pi]?l|ph|phase|p|i|irms|power|current|kw)?([123abcrstuvw])n?")
 _PHASE_SETS = (set("123"), set("abc"), set("rst"), set("uvw"))
 _PLAIN_WORDS = frozenset(("active", "act", "real", "true", "phase", "avg", "average", "mean", "rms", "total"))
 _UNNAMED = re.compile(r"values?|signal|reading|load|channel_\d+")
@@ -61,7 +65,10 @@ def unit_named(text: str) -> str | None:
 
 
 def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str] | None, unit: str | None) -> Quantity:
-    """The named ``columns``, or else power, failing that an energy counter, failing that current."""
+    """The named ``columns``, or else power, failing that an energy counter, failing that current.
+
+    Powers add up. Currents are averaged, since a reading in amperes stands for the current in one line.
+    """
     chosen = names.positions(columns, layout.names) if columns else _choose(layout, taken)
     column = " + ".join(layout.names[at] for at in chosen)
     stated = [_stated_unit(layout, at) for at in chosen]
@@ -71,10 +78,20 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
         raise UnusableFileError(f"{column} cannot be summed, as their units differ or are not all known; see --unit")
     if not units[0][0] and _kind(layout, chosen[0]) == "J":
         raise UnusableFileError(f"{column} has no unit; give it with --unit, such as --unit kWh")
-    notes = tuple(
-        {f"the header's unit, {own}, was used instead of --unit" for own in stated if own and given and own != given}
-    )
-    return Quantity({at: scale for at, (_, scale) in zip(chosen, units, strict=True)}, units[0][0], column, notes)
+    notes = [
+        f"the header's unit, {own}, was used instead of --unit" for own in stated if given and own not in (None, given)
+    ]
+    is_current = units[0][0] == "A" or all(_kind(layout, at) == "A" for at in chosen)
+    shares = len(chosen) if is_current else 1
+    if shares > 1:
+        column = f"mean of {column.replace(' + ', ', ')}"
+        notes.append(f"the line current is the {column}")
+    elif is_current and _SUM.search(column):
+        notes.append(f"{column} was taken as one line's current; if it is a sum of phases, name those with --columns")
+    if _EXTREME.search(column):
+        notes.append(f"{column} is an extreme, not a mean, so energy from it will be off")
+    scales = {at: scale / shares for at, (_, scale) in zip(chosen, units, strict=True)}
+    return Quantity(scales, units[0][0], column, tuple(dict.fromkeys(notes)))
 
 
 def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
@@ -83,30 +100,42 @@ def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
         for at, name in enumerate(layout.names)
         if name and at not in taken and not layout.holds_text(at) and not names.INDEX.fullmatch(name)
     ]
+    kinds = {at: _kind(layout, at) for at in numeric}
     for kind, word in (("W", "power"), ("J", "energy"), ("A", "current")):
-        found = [at for at in numeric if _kind(layout, at) == kind]
-        found = [at for at in found if not _EXTREME.search(layout.names[at])] or found
-        if not found:
-            continue
-        totals = [at for at in found if _TOTAL.search(layout.names[at])]
-        phases = _phases(layout, [at for at in found if at not in totals])
-        others = [at for at in found if at not in phases]
-        totals = totals or [at for at in others if phases and _is_plain(_words(layout, at))]
-        live = [at for at in totals if layout.is_live(at)]
-        if len(found) == 1 or len(live or totals) == 1:
-            return live or totals or found
-        if not others:
-            return phases
-        choices = [(layout.titles or layout.names)[at] for at in live or totals or found]
-        raise UnusableFileError(
-            f"it has several {word} columns ({names.listed(choices)}); "
-            f"name one with --columns, such as --columns {choices[0]!r}, or several to sum them"
-        )
+        if found := [at for at in numeric if kinds[at] == kind]:
+            choices, is_obvious = _best(layout, found, kind)
+            if is_obvious:
+                return choices
+            titles = [(layout.titles or layout.names)[at] for at in choices]
+            raise UnusableFileError(
+                f"it has several {word} columns ({names.listed(titles)}); name one with --columns, "
+                f"such as --columns {shlex.quote(titles[0])}, or the phases of one machine"
+            )
     if len(numeric) == 1 and _UNNAMED.fullmatch(layout.names[numeric[0]]):
         return numeric
     raise UnusableFileError(
         f"it has no column of power, energy or current; --columns can name one of {names.listed(layout.names)}"
     )
+
+
+def _best(layout: Layout, found: list[int], kind: str) -> tuple[list[int], bool]:
+    """Of the columns of one kind, those to read and True, or those to choose from and False."""
+    found = [at for at in found if not _EXTREME.search(layout.names[at])] or found
+    if len(found) == 1:
+        return found, True
+    phases = _phases(layout, found)
+    others = [at for at in found if at not in phases and not _NEUTRAL.search(layout.names[at])]
+    totals = (
+        [at for at in others if _SIGMA.search(layout.names[at])]
+        or [at for at in others if _SUM.search(layout.names[at]) or _SYSTEM.search(layout.names[at])]
+        or [at for at in others if phases and _is_plain(_words(layout, at))]
+    )
+    live = [at for at in totals if layout.is_live(at)]
+    # Makers differ on whether a total current is the phases' sum or their mean.
+    if phases and set(others) <= set(totals) and (not live or (kind == "A" and len(live) == 1)):
+        return phases, True
+    choices = live or totals or found
+    return choices, len(choices) == 1
 
 
 def _words(layout: Layout, position: int) -> list[str]:
@@ -168,6 +197,11 @@ def _phases(layout: Layout, found: list[int]) -> list[int]:
         for index, word in enumerate(words):
             rest = (*words[:index], *words[index + 1 :])
             if (phase := _PHASE.fullmatch(word)) and _is_plain(rest):
-                families.setdefault(rest, {})[phase[1]] = position
-    sets = [list(family.values()) for family in families.values() if set(family) in _PHASE_SETS]
+                families.setdefault(tuple(x for x in rest if not unit_named(x)), {})[phase[1]] = position
+    sets = [
+        sorted(family[x] for x in three)
+        for family in families.values()
+        for three in _PHASE_SETS
+        if three <= set(family)
+    ]
     return sets[0] if len(sets) == 1 else []

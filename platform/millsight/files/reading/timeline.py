@@ -88,7 +88,7 @@ class Timeline:
         if clock is None:
             index = self._rows_before[machine] + np.arange(len(rows))
             self._rows_before[machine] += len(rows)
-            return np.rint(index * (1e9 / (self.options.rate_hz or 1))).astype(np.int64)
+            return np.asarray(np.rint(index * (1e9 / (self.options.rate_hz or 1))), np.int64)
         ns: Ints = rows["ns"].to_numpy()
         if clock.is_absolute and rows["zoned"].all():
             return ns

@@ -19,8 +19,8 @@ def to_utc(wall_ns: Ints, zone: str) -> tuple[Ints, Ints]:
     early, late = _offsets(slots, zone, "earliest"), _offsets(slots, zone, "latest")
     if early.has_nulls():
         raise UnusableFileError(
-            f"{show(slots[early.is_null().arg_true()[0]])} does not exist in {zone}, where clocks skip that hour; if this "
-            "clock ignores daylight saving, give --timezone a fixed zone, such as Etc/GMT-1 for UTC+1"
+            f"{show(slots[early.is_null().arg_true()[0]])} does not exist in {zone}, where clocks skip that hour; "
+            "if this clock ignores daylight saving, give --timezone a fixed zone, such as Etc/GMT-1 for UTC+1"
         )
     return wall_ns + np.repeat(early.to_numpy(), lengths), wall_ns + np.repeat(late.to_numpy(), lengths)
 
@@ -79,7 +79,7 @@ def _second_pass(wall_ns: Ints, others_ns: Ints, are_samples: bool) -> Bools | N
     if len(back) or not are_samples:
         return np.arange(len(wall_ns)) > back[0] if len(back) == 1 else None
     if len(wall_ns) % 2 == 0 and not steps[::2].any() and steps[1::2].all():  # Sorted by wall time: each comes twice.
-        return np.arange(len(wall_ns)) % 2 == 1
+        return np.resize([False, True], len(wall_ns))
     nearby = others_ns[np.abs(others_ns - wall_ns[0]) <= 2 * HOUR_NS]
     before, after = (nearby < wall_ns[0]).any(), (nearby > wall_ns[0]).any()
     return np.full(len(wall_ns), after) if before != after else None

@@ -1,0 +1,75 @@
+import gzip
+import zipfile
+
+import fsspec
+import pytest
+
+from millsight.errors import MillsightError, UnusableFileError
+from millsight.files.reading import LogOptions, read_cut, read_log
+from millsight.files.sources import list_source
+
+CUT = b"1,2\n3,4\n"
+
+
+def names(source):
+    return [file.name for file in list_source(str(source))]
+
+
+def test_natural_order_without_strays_or_outputs(write, tmp_path):
+    kept = ["a [1]*/cut2.CSV", "a [1]*/cut10.csv.gz", "b/ü #1?.tsv"]
+    strays = [
+        ".DS_Store",
+        "__MACOSX/a.csv",
+        "b/._x.csv",
+        "README.txt",
+        "~$x.xlsx",
+        "a.png",
+        "out/.millsight",
+        "out/x.csv",
+    ]
+    for name in kept + strays:
+        write(CUT, name)
+    assert names(tmp_path) == kept
+    assert all(read_cut(file).values.tolist() == [[1, 3], [2, 4]] for file in list_source(str(tmp_path)))
+
+
+def test_links_are_followed_but_not_in_circles(write, tmp_path):
+    write(CUT, "real/1.csv")
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/tool").symlink_to(tmp_path / "real")
+    (tmp_path / "real/loop").symlink_to(tmp_path / "source")
+    assert names(tmp_path / "source") == ["tool/1.csv"]
+
+
+def test_the_fingerprint_follows_the_content(write, tmp_path):
+    write(CUT)
+    before = list_source(str(tmp_path))
+    assert list_source(str(tmp_path)) == before
+    write(CUT * 2)
+    assert list_source(str(tmp_path))[0].fingerprint != before[0].fingerprint
+
+
+def test_archives(write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "plant.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("plant/m1/a.csv.gz", gzip.compress(b"time,power_w\n0,5\n"))
+        archive.writestr("__MACOSX/plant/._a.csv", b"junk")
+    write(b"PK\x03\x04 cut short", "torn.zip")
+    member, torn = list_source(str(tmp_path))
+    assert member.name == "plant.zip/plant/m1/a.csv.gz"
+    assert names(tmp_path / "plant.zip") == ["plant/m1/a.csv.gz"]
+    assert [(x.machine, x.values.tolist()) for x in read_log(member, LogOptions())] == [("m1", [5])]
+    with pytest.raises(UnusableFileError):
+        read_cut(torn)
+
+
+def test_any_fsspec_url():
+    fsspec.filesystem("memory").pipe({"/sources-test/t[1]/1.csv": CUT, "/sources-test/notes.md": b""}, expand=False)
+    (file,) = list_source("memory://sources-test")
+    assert (file.name, read_cut(file).values.tolist()) == ("t[1]/1.csv", [[1, 3], [2, 4]])
+
+
+def test_a_missing_or_empty_source(tmp_path):
+    with pytest.raises(MillsightError, match="does not exist"):
+        names(tmp_path / "nowhere")
+    with pytest.raises(MillsightError, match="no data files"):
+        names(tmp_path)
