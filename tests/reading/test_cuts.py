@@ -47,6 +47,11 @@ def test_broken_sensors(write, cell, cause):
         read_cut(write(text([row[0], cell, *row[2:]] for row in SIGNAL)))
 
 
+def test_numbers_that_cannot_be_read_cost_no_channel_and_no_row_in_silence(write):
+    with pytest.raises(UnusableFileError, match=r"has no number in .* of 40 rows"):
+        read_cut(write(text([f"({-x})" if x < 0 else x for x in row] for row in SIGNAL)))
+
+
 def test_of_the_nasa_runs_only_the_two_corrupt_ones_are_rejected(real_data):
     options = LogOptions(columns=("current_dc",), rate_hz=250)
     for read in (read_cut, lambda file: list(read_log(file, options))):

@@ -5,6 +5,7 @@ import io
 import lzma
 import random
 import re
+import unicodedata
 
 import polars as pl
 import pyarrow as pa
@@ -30,6 +31,9 @@ WEAR = "file,tool,cut,wear_um\na/1.csv,007,1,12.5\na/2.csv,007,2,\na/3.csv,007,3
 STATES = "file,start_s,end_s,state\na.csv,0.5,2,air_cutting\na.csv,2,7.25,cutting\n"
 
 
+TABLE = "tool,cut,force_max\n007,1,2.5\n007,2,-1250.75\n008,1,\n"
+
+
 def log(file):
     return [(x.machine, x.unit, x.time_ns.tolist(), x.values.tolist(), x.counts) for x in read_log(file, LogOptions())]
 
@@ -42,6 +46,10 @@ def cut(file):
 READERS = {
     "log": (LOG, log),
     "cut": (CUT, cut),
+    "table": (
+        TABLE,
+        lambda file: read_table(file).select(pl.col("^tool$"), pl.col("^cut$"), pl.col("^force_max$")).rows(),
+    ),
     "wear": (WEAR, lambda file: read_wear_labels(file).rows()),
     "states": (STATES, lambda file: read_state_labels(file, timezone=None).rows()),
 }
@@ -49,6 +57,10 @@ READERS = {
 
 def by_row(change):
     return lambda text: "".join(",".join(change(line.split(","))) + "\n" for line in text.splitlines())
+
+
+def header_of(text):
+    return text.partition("\n")[0].split(",")
 
 
 def decimal_commas(text):
@@ -85,6 +97,10 @@ FORMS = {
     "padding": by_row(lambda cells: [f"  {cell} " for cell in cells]),
     "preamble": lambda text: "Export, hall 2\nInterval,1\nDate,2024-01-01\n\n" + text,
     "preamble in another dialect": lambda text: "Export, hall 2\n" + decimal_commas(text.replace(",", ";")),
+    "units row": lambda text: text.replace("\n", "\n" + ",".join("-" * len(header_of(text))) + "\n", 1),
+    "excel's separator line": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "decomposed accents": lambda text: unicodedata.normalize("NFD", text),
+    "typographic minus": lambda text: text.replace(",-", ",−"),
     "upper-case header": lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2],
     "repeated header": lambda text: text + text.partition("\n")[0] + "\n",
     "reordered columns": by_row(reversed),
@@ -133,6 +149,26 @@ def test_thousands_marks(write, cells, numbers):
 def test_a_mark_that_could_be_either_is_refused(write, text):
     with pytest.raises(UnusableFileError, match="decimal or a thousands mark"):
         read_cut(write(text))
+
+
+def test_one_stray_comma_does_not_make_points_thousands(write):
+    text = "x\ty\n" + "".join(f"{x}\t{i}\n" for i, x in enumerate(["0.5", "1.234", "1,5", "2.25", "3.5", "4.5"]))
+    assert cut(write(text))[0]["x"] == pytest.approx([0.5, 1.234, 2.25, 3.5, 4.5])
+
+
+def test_numbers_separated_by_spaces(write):
+    assert cut(write(re.sub(r"(?m),|^(?=.)", "   ", CUT))) == cut(write(CUT))
+    with pytest.raises(UnusableFileError, match="inside their names"):
+        cut(write(CUT.replace(",", " ").replace("force", "force (N)")))
+
+
+def test_a_totals_row_is_not_a_tool(write):
+    assert read_table(write(TABLE + "Total,4,-1248.25\n")).equals(read_table(write(TABLE)))
+
+
+def test_a_column_of_odd_numbers_is_not_taken_for_text(write):
+    with pytest.raises(UnusableFileError, match=r"'\(2.5\)', which is not a number"):
+        read_table(write("tool,cut,x\na,1,(2.5)\na,2,(3.5)\na,3,4\n"))
 
 
 def test_tables_keep_identifiers_as_text(write):

@@ -26,6 +26,7 @@ def test_wear_labels(write):
     ("rows", "cause"),
     [
         ("a,1,5\na,1,6", "row 2 contradicts"),
+        ("", "no data rows"),
         ("a,1,-5", "negative"),
         ("a,1.5,5", "whole"),
         ("a,1,5\na,2,worn", "'worn'"),
@@ -52,7 +53,11 @@ def test_both_forms_in_one_file(write):
 def test_spreadsheet_dates_and_epochs(write):
     row = {"Machine": 7, "Start": datetime(2024, 3, 14, 12), "End": datetime(2024, 3, 14, 13), "State": "OFF"}
     pl.DataFrame([row]).write_excel(stream := io.BytesIO(), position="B3")
-    for content in (stream.getvalue(), CLOCKED + "7,1710417600,1710421200,off\n"):
+    for content in (
+        stream.getvalue(),
+        CLOCKED + "7,1710417600,1710421200,off\n",
+        CLOCKED + "7,45365.5,45365.5416666667,off\n",
+    ):
         assert read_state_labels(write(content), timezone=None).rows() == [("7", None, NOON, NOON + HOUR, 0, False)]
 
 

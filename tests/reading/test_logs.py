@@ -1,5 +1,6 @@
 import io
 import random
+import unicodedata
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -50,6 +51,8 @@ def gathered(file, pieces=(None,), **options):
         ("time", lambda t: f"{t:%Y%m%dT%H%M%S.%f}Z"),
         ("Zeit", lambda t: f'"{t:%d.%m.%Y %H:%M:%S,%f}"'),
         ("time", lambda t: f"{t:%d/%m/%Y %H:%M:%S.%f}"),
+        ("time", lambda t: f"{t:%m/%d/%Y %H:%M:%S.%f}"),
+        ("time", lambda t: t.isoformat() if t.second % 2 else f"{t:%d.%m.%Y %H:%M:%S.%f}"),
         ("time", lambda t: f"{t.month}/{t.day}/{t:%y} {t.hour % 12 or 12}:{t:%M:%S.%f} pm"),
         ("time", lambda t: f"{t:%d-%b-%Y %H:%M:%S.%f}"),
         ("time", lambda t: f'"{t:%b %d, %Y %I:%M:%S.%f %p}"'),
@@ -58,6 +61,10 @@ def gathered(file, pieces=(None,), **options):
         ("datetime", lambda t: t.timestamp() / 86400 + 25569),
         ("Date,Time", lambda t: f"{t:%m/%d/%Y,%I:%M:%S.%f %p}"),
         ("Date,Time,Millisecond", lambda t: f"{t:%Y/%m/%d,%H:%M:%S},{t.microsecond // 1000}"),
+        ("time", lambda t: t.timestamp() * 1e6),
+        ('"Date Time, GMT+05:30"', lambda t: f"{t + timedelta(hours=5.5):%m/%d/%y %I:%M:%S.%f %p}"),
+        ("Time (UTC-5)", lambda t: f"{t - timedelta(hours=5):%Y-%m-%d %H:%M:%S.%f}"),
+        ("time,ms", lambda t: f"{t.isoformat()},{123456 + t.second}"),
         ("exported,elapsed,time", lambda t: f"2025-01-01 00:00:00,{t.second},{t.isoformat()}"),
     ],
 )
@@ -69,7 +76,12 @@ def test_spellings_of_time(write, header, spell):
 
 @pytest.mark.parametrize(
     ("header", "cells"),
-    [("t", [7, 7.5, 8]), ("Time (ms)", [0, 500, 1000]), ("time", ["23:59:59.5", "00:00:00", "00:00:00.5"])],
+    [
+        ("t", [7, 7.5, 8]),
+        ("Time (ms)", [0, 500, 1000]),
+        ("Time [µs]", [0, 500000, 1000000]),
+        ("time", ["23:59:59.5", "00:00:00", "00:00:00.5"]),
+    ],
 )
 def test_time_without_a_date_counts_from_the_start(write, header, cells):
     readings = one(write(table(f"{header},power_w", [f"{cell},5" for cell in cells])))
@@ -138,6 +150,11 @@ def test_daylight_saving_needs_the_right_zone(write):
         ("power_mw", "2", 2, ""),
         ("power\n,kW", "2", 2000, "W"),
         ("power", "2", 2, ""),
+        ("power_kw\n,-", "2", 2000, "W"),
+        ("Power (0.1 kW)", "2", 2, ""),
+        ("Power (W x1000)", "2", 2, ""),
+        ("Irradiance (W/m2),Current (A)", "7,2", 2, "A"),
+        ("PowerP_A_avg,PowerP_B_avg,PowerP_C_avg,PowerP_Total_avg,PowerS_Total_avg", "1,2,3,7,9", 7, ""),
         ("voltage_v,current_a,power_factor,reactive_power_kvar,power_w,energy_kwh", "230,1,0.9,3,5,9", 5, "W"),
         ("P1 (W),P2 (W),P3 (kW)", "1,2,3", 3003, "W"),
         ("power_a_kw,power_b_kw,power_c_kw", "1,2,3", 6000, "W"),
@@ -158,7 +175,14 @@ def test_the_column_and_its_unit(write, header, cells, value, unit):
 
 
 @pytest.mark.parametrize(
-    "header", ["spindle_w,pump_w,feed_w", "machine_1_kw,machine_2_kw,machine_3_kw", "power_w,power_w,x", "a,b,c"]
+    "header",
+    [
+        "spindle_w,pump_w,feed_w",
+        "machine_1_kw,machine_2_kw,machine_3_kw",
+        "power_w,power_w,x",
+        "a,b,c",
+        "power_kw,spindle_power_total_kw,x",
+    ],
 )
 def test_no_obvious_column_asks_for_one(write, header):
     with pytest.raises(UnusableFileError, match="--columns"):
@@ -171,6 +195,61 @@ def test_named_columns_are_summed_in_the_given_unit(write):
     assert (readings.values.tolist(), readings.unit, readings.column) == ([3000], "W", "left + right")
     with pytest.raises(UnusableFileError, match="no column 'middle'"):
         one(file, columns=("middle",))
+
+
+def test_named_currents_are_phases_and_give_the_line_current(write):
+    readings = one(write("time,red,yellow,blue\n0,9,10,11\n"), columns=("red", "yellow", "blue"), unit="A")
+    assert (readings.values.tolist(), readings.unit, readings.column) == ([10], "A", "mean of red, yellow, blue")
+    assert "sum of phases" in one(write("time,Total current (A)\n0,30\n")).notes[0]
+
+
+def test_each_cell_may_carry_its_own_unit(write):
+    readings = one(write("Time,Power\n0,950 W\n1,1.25 kW\n2,3 A\n3,-2 W\n"))
+    assert (readings.values.tolist(), readings.unit) == ([950, 1250, -2], "W")
+    assert readings.counts == {"rows": 4, "rows_unreadable": 1}
+
+
+@pytest.mark.parametrize("header", ["energy_kwh", "Energy (kW h)", "Energy [kW·h]", "energy\n,kW·h"])
+def test_a_counter_gives_its_twins_power(write, header):
+    rows = [f"{1710000000 + 60 * i},{500 + i / 10}" for i in range(9)]
+    assert one(write(table(f"time,{header}", rows))).values.tolist() == pytest.approx([6000] * 8)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("time,energy", "{i},{i}", "no unit.*--unit"),
+        ("time,power_w", "{i},Error", "none of its 40 rows"),
+        ("time,power_w", "{i},4e30", "no sensor measures"),
+        ("time,power_w", "1970-01-01T00:00:{i:02}Z,1", "clock may never have been set"),
+        ("time,power_w", "00:{i:02}.0,1", "lacks its hours"),
+        ("elapsed,power_w", "00:{i:02},1", "lacks its hours"),
+        ("time,power_w", "1.71042E+12,{i}", "spreadsheet has rounded"),
+        ("time,power_w", "45000.{i:03},1", "seconds or a spreadsheet's date"),
+        ("hour,minute,second,power_w", "10,0,{i},1", "--rate"),
+        ("time_s,power_w", "{again},{i}", "same times again"),
+        ("time,device_id,power_w", "{i},{half},1", "mixes '0' and '1' in device_id"),
+        ("machine,time,quantity,value", "m,{pair},q{side},{i}", "told apart by quantity"),
+    ],
+)
+def test_what_would_be_misread_is_refused(write, header, row, cause):
+    rows = [row.format(i=i, again=i % 20, half=i // 20, pair=i // 2, side=i % 2) for i in range(40)]
+    with pytest.raises(UnusableFileError, match=cause):
+        one(write(table(header, rows)))
+
+
+@pytest.mark.parametrize(("watts", "is_noted"), [(750, True), (0, False)])
+def test_a_stuck_sensor_is_noted_and_a_machine_that_is_off_is_not(write, watts, is_noted):
+    notes = one(write(table("time,power_w", [f"{i},{watts}" for i in range(1000)]))).notes
+    assert any("stuck" in note for note in notes) == is_noted
+
+
+def test_one_export_of_machines_at_different_rates_equals_their_own_files(write):
+    rows = {"Fräse": [f"{1710000000 + i / 4},{i}" for i in range(40)], "b": [f"{1710000000 + i},7" for i in range(10)]}
+    apart = [row for m in rows for row in gathered(write(table("time,power_w", rows[m]), f"{m}/a.csv"))[0]]
+    export = [f"{unicodedata.normalize('NFD', m)},{row}" for m in rows for row in rows[m]]
+    random.Random(0).shuffle(export)
+    assert gathered(write(table("Machine,time,power_w", export))) == (apart, {"rows": 50})
 
 
 @pytest.mark.parametrize("options", [{"unit": "hp"}, {"timezone": "Mars"}, {"rate_hz": 0}, {"date_order": "x"}])
@@ -191,12 +270,12 @@ def test_a_counter_gives_power_across_a_reset_and_a_glitch(write):
 def test_every_lost_row_is_counted(write):
     rows = [f"{time.isoformat()},{i}.50" for i, time in enumerate(TIMES)]
     late = (START + timedelta(minutes=5)).isoformat()
-    bad = [f"{late},{cell}" for cell in ("NAN", "INF", "Error", "9.9E+37", "9.91E+37", "", "1,2")]
+    bad = [f"{late},{cell}" for cell in ("NAN", "INF", "Error", "9.9E+37", "9.91E+37", "", "1,2", "-9999")]
     text = table("time,power_w", [*bad, "1970-01-01T00:00:00Z,1", "junk,1", rows[3], rows[4], *rows[::-1]])
     readings = one(write(f"{text}{late},1"))
     assert (readings.time_ns.tolist(), readings.values.tolist()) == (ns(TIMES), [i + 0.5 for i in range(20)])
-    lost = {"rows_unreadable": 8, "rows_implausible_time": 1, "rows_repeated": 2, "rows_cut_short": 1}
-    assert readings.counts == {"rows": 32, **lost}
+    lost = {"rows_unreadable": 9, "rows_implausible_time": 1, "rows_repeated": 2, "rows_cut_short": 1}
+    assert readings.counts == {"rows": 33, **lost}
 
 
 def test_interleaved_devices_are_not_averaged(write):

@@ -62,6 +62,20 @@ def test_archives(write, tmp_path):
         read_cut(torn)
 
 
+def test_phm2010_in_its_zip_reads_as_unpacked(write, tmp_path):
+    content = "".join(",".join(str(row * column) for column in range(1, 8)) + "\n" for row in range(9))
+    with zipfile.ZipFile(tmp_path / "c1.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("c1/c1/c_1_001.csv", content)
+    packed, plain = read_cut(list_source(str(tmp_path / "c1.zip"))[0]), read_cut(write(content))
+    assert (packed.channels, packed.values.tolist()) == (plain.channels, plain.values.tolist())
+
+
+def test_names_from_macos_match_those_typed_in_labels(write, tmp_path):
+    write(CUT, "Fra\u0308se/1.csv")
+    (file,) = list_source(str(tmp_path))
+    assert (file.name, read_cut(file).counts) == ("Fräse/1.csv", {"rows": 2})
+
+
 def test_any_fsspec_url():
     fsspec.filesystem("memory").pipe({"/sources-test/t[1]/1.csv": CUT, "/sources-test/notes.md": b""}, expand=False)
     (file,) = list_source("memory://sources-test")

@@ -2,6 +2,7 @@
 
 import re
 import stat
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from millsight.errors import MillsightError
 from millsight.files import storage
 
 OUTPUT_MARKER = ".millsight"
+"""The file that marks a folder as one of our outputs, which is never read as a source."""
 
 _DATA = re.compile(
     r"\.(?:(?:csv|tsv|txt|dat|log)(?:\.(?:gz|zst|zstd|bz2|xz))?|gz|zst|parquet|pq|tdms|xlsx?|zip)$", re.I
@@ -30,7 +32,10 @@ class SourceFile:
     """One input file, known from a listing alone."""
 
     name: str
-    """The posix path relative to SOURCE, such as ``c1.zip/c1/c_1_001.csv`` for a member of an archive."""
+    """The posix path relative to SOURCE, such as ``c1.zip/c1/c_1_001.csv`` for a member of an archive.
+
+    Accents are composed, as people type them and unlike how macOS stores them.
+    """
     url: str
     """Where the file is stored; for a member, where its archive is."""
     size: int
@@ -65,7 +70,7 @@ def list_source(url: str) -> list[SourceFile]:
 
 
 def _source_file(name: str, url: str, size: int, stamp: str) -> SourceFile:
-    return SourceFile(name, url, size, f"{size}-{stamp}")
+    return SourceFile(unicodedata.normalize("NFC", name), url, size, f"{size}-{stamp}")
 
 
 def _info(url: str) -> dict[str, Any]:

@@ -82,10 +82,12 @@ def _data_blocks(file: SourceFile, layout: Layout, piece: Piece | None) -> Itera
 
 def _parse(block: bytes, layout: Layout, wanted: Wanted) -> pl.DataFrame:
     """All of a block's columns: typed at once where it is clean, and otherwise as text."""
+    if layout.separator == " ":
+        block = b"\n".join(b" ".join(line.split()) for line in block.splitlines()) + b"\n"
     is_quoted = b'"' in block
     frame = None
     has_numbers = any(kind != pl.String for kind in wanted.values())
-    has_points = layout.decimal == "." or (layout.decimal is None and layout.separator == ",")
+    has_points = layout.decimal == "." or (layout.decimal is None and layout.separator in ", ")
     if has_numbers and has_points and not is_quoted and b"\n" in block[:_TAIL_BYTES]:
         frame = _polars(block, layout, [wanted.get(at, pl.String) for at in range(layout.width)], is_quoted=False)
     if frame is None:

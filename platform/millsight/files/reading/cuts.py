@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from millsight.errors import UnusableFileError
 from millsight.files.reading import cells, names, sensors
 from millsight.files.reading.counts import Counts, take
+from millsight.files.reading.heads import FIGURE
 from millsight.files.reading.layout import Layout, sniff
 from millsight.files.reading.numbers import OVER_RANGE
 from millsight.files.sources import SourceFile
@@ -76,7 +77,8 @@ def _is_signal(layout: Layout, position: int) -> bool:
     name = layout.names[position]
     if name in _NOT_SIGNALS or any(kind.fullmatch(name) for kind in (names.TIME, names.INDEX, names.MILLISECOND)):
         return False
-    return not layout.holds_text(position) and not layout.mostly(position, _DATE_OR_TIME)
+    has_figures = not layout.holds_text(position) or layout.mostly(position, FIGURE)
+    return has_figures and not layout.mostly(position, _DATE_OR_TIME)
 
 
 def _readable_rows(channels: list[str], values: NDArray[np.float32], tally: Counter[str]) -> NDArray[np.float32]:

@@ -36,14 +36,28 @@ _HOUR_US = 3_600_000_000
 
 def parse(texts: pl.Series, order: DateOrder | None) -> pl.DataFrame:
     """``ns`` since 1970, null where unreadable, and whether each time was ``zoned``: UTC, rather than wall time."""
+    iso = _rearranged(texts, order)
     for zone in ("UTC", None):  # Arrow reads clean ISO 8601 ten times faster than any format string is read.
         try:
-            texts.head(1).to_arrow().cast(kind := pa.timestamp("ns", zone))
-            times = pl.Series(texts.to_arrow().cast(kind).view(pa.int64()))
+            iso.head(1).to_arrow().cast(kind := pa.timestamp("ns", zone))
+            times = pl.Series(iso.to_arrow().cast(kind).view(pa.int64()))
         except pa.ArrowInvalid:
             continue
         return pl.DataFrame({"ns": times}).with_columns(zoned=zone is not None)
     return _parse_by_formats(texts, order)
+
+
+def _rearranged(texts: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Dates of fixed width in ISO's order, if the first text has one. A text of any other shape becomes unreadable."""
+    first = (len(texts) and texts[0]) or ""
+    if re.fullmatch(r"\d{4}[./]\d\d[./]\d\d [\d:.]+", first):
+        year, month, day = 0, 5, 8
+    elif order and re.fullmatch(r"\d\d[-./]\d\d[-./]\d{4} [\d:.]+", first):
+        year, month, day = (6, 3, 0) if order == "day-first" else (6, 0, 3)
+    else:
+        return texts
+    cut = texts.str.slice
+    return cut(year, 4) + "-" + cut(month, 2) + "-" + cut(day, 2) + cut(10)
 
 
 def date_order(blocks: Iterable[pl.Series], *, file_name: str) -> DateOrder:

@@ -24,7 +24,7 @@ Entries = Iterator[tuple[str, str]]
 _WHOLE_BYTES = 24 * limits.MB
 _SAMPLE_BYTES = 4 * limits.MB
 _GAP_PERIODS = 5
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _UNITS = {"W": "W", "A": "A", "J": "W, from a cumulative counter", "": "unknown; --unit gives it"}
 
 
@@ -102,7 +102,7 @@ def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOpti
     yield "time", f"{used}: {clock.description}" if clock else "none; rows are evenly spaced at --rate"
     quantity = log_quantity(layout, clock, options)
     yield "column", quantity.column
-    scales = {scale for scale in quantity.scales.values() if scale != 1 and quantity.unit != "J"}
+    scales = {scale for scale in quantity.scales.values() if scale != 1 and quantity.unit == "W"}
     yield "unit", _UNITS[quantity.unit] + "".join(f" (the file's numbers × {scale:g})" for scale in scales)
     is_small = _is_small(file, layout)
     pieces, blocks = ends_then_whole(file, layout), None if is_small else 1

@@ -17,10 +17,13 @@ _VALUE = re.compile(
     re.I,
 )
 _UNIT = re.compile(
-    r"[\[(].*[\])]|[mkµμun]?(?:w|wh|v|a|va|var|hz|n|nm|g|s|m|pa)|%|°?[cf]|deg|rpm|min|h|sec|m/s.{0,2}|mm/min|-+|utc|ts|rn|"
-    r"(?:kilo)?watts?|amps?|volts?|seconds|iso ?8601|[dmyhs]{2,4}[-./:][-dmyhs./: ]+",
+    r"[\[(].*[\])]|[mkµμun]?(?:w|w[ ·]?h|v|a|va|var|hz|n|nm|g|s|m|pa)|%|°?[cf]|deg|rpm|min|h|sec|m/s.{0,2}|mm/min|"
+    r"-+|utc|ts|rn|(?:kilo)?watts?|amps?|volts?|seconds|iso ?8601|[dmyhs]{2,4}[-./:][-dmyhs./: ]+",
     re.I,
 )
+FIGURE = re.compile(r"^\W*\d[\W\d]*$")
+"""Digits and no letters: meant as a number, whether or not it can be read as one."""
+_SPACED_NUMBERS = re.compile(r"\s*(?:[-+]?[\d.]+(?:e[-+]?\d+)?|nan)(?: +(?:[-+]?[\d.]+(?:e[-+]?\d+)?|nan))+\s*", re.I)
 _KEY_NAMES = frozenset((*names.MACHINE, "tool", "cut", "file", "state", "start", "end", "power", "power_w"))
 
 Row = list[str]
@@ -48,6 +51,10 @@ def is_value(cell: str) -> bool:
     return bool(_VALUE.match(cell) or MISSING.match(cell))
 
 
+def _is_figure(cell: str) -> bool:
+    return bool(_VALUE.match(cell) or FIGURE.match(cell))
+
+
 def find_table(lines: list[str]) -> Head:
     try:
         separator = _separator(lines)
@@ -69,6 +76,8 @@ def find_table(lines: list[str]) -> Head:
         first += len(rows[first]) > 2 and rows[first] == [str(i) for i in range(len(rows[first]))]  # As pandas writes.
         skip = ends[first - 1] if first else 0
         return Head(separator, None, skip, [], [], rows[first:], max(widths[first : first + 1], default=0))
+    if separator == " " and len(rows[header]) != max(map(len, body)):
+        raise UnusableFileError("spaces separate its cells and also lie inside their names; separate them with commas")
     has_units = header + 1 < len(rows) and _is_units(rows[header + 1])
     start = header + 1 + has_units
     units = rows[header + 1] if has_units else []
@@ -87,10 +96,14 @@ def _separator(lines: list[str]) -> str:
     """The separator that splits the most of the last lines."""
     sample = [line for line in lines if line.strip()][-_SAMPLE_ROWS:]
 
+    if 2 * sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in sample) > len(sample):
+        return " "
+
     def split_lines(separator: str) -> int:
         return sum(len(cells) > 1 for cells in csv.reader(sample, delimiter=separator, skipinitialspace=True))
 
-    scores = {separator: split_lines(separator) for separator in _SEPARATORS}
+    text = "".join(sample)
+    scores = {separator: split_lines(separator) if separator in text else 0 for separator in _SEPARATORS}
     best = max(scores.values())
     if not best:
         return ","
@@ -130,11 +143,7 @@ def _first_data_row(rows: list[Row], body: list[Row]) -> int:
 
 def _widened(rows: list[Row], first: int, values: int) -> int:
     """Take in the damaged rows just above the first sound one, so that they are counted."""
-    while (
-        first
-        and values
-        and 2 * sum(bool(_VALUE.match(cell)) for cell in rows[first - 1]) > max(values, len(rows[first - 1]))
-    ):
+    while first and values and 2 * sum(map(_is_figure, rows[first - 1])) > max(values, len(rows[first - 1])):
         first -= 1
     return first
 
@@ -145,7 +154,7 @@ def _header_row(rows: list[Row], body: list[Row]) -> int | None:
     width = max(map(len, body))
 
     def merit(index: int) -> tuple[bool, int, bool, int]:
-        words = [names.normalise(cell) for cell in rows[index] if cell and not _VALUE.match(cell)]
+        words = [names.normalise(cell) for cell in rows[index] if cell and not _is_figure(cell)]
         known = sum(word in _KEY_NAMES or bool(names.TIME.fullmatch(word)) for word in words)
         is_plausible = 2 * len(words) >= filled and (len(rows[index]) > 1 or width == 1)
         return is_plausible, min(len(words), width) + known, not _is_units(rows[index]), index

@@ -99,6 +99,8 @@ def _naming(file: SourceFile) -> Iterator[None]:
 
 def _read(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
     layout, table = read_text_table(file)
+    if table.is_empty():
+        raise UnusableFileError("it has no data rows")
     for name in table.columns:
         original = re.sub(r"_copy\d+$", "", name)
         is_needed = re.fullmatch(r"file|tool|cut|wear_[um]m|machine|(?:start|end)(?:_s)?|state", original)
@@ -153,6 +155,8 @@ def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[
     if numbers.count() and (epoch := clock.epoch_unit(numbers.drop_nulls()[0])):
         ns = clock.to_ns(numbers, epoch[1], kind="epoch")
         times = times.select(ns=pl.coalesce(ns, "ns"), zoned=pl.col("zoned") | ns.is_not_null())
+    elif numbers.count() and clock.is_serial_date(numbers.drop_nulls()[0]):
+        times = times.with_columns(ns=pl.coalesce(clock.to_ns(numbers, clock.DAY_NS, kind="serial"), "ns"))
     is_bad = texts.is_not_null() & ~times["ns"].is_between(clock.EARLIEST_NS, clock.LATEST_NS).fill_null(False)
     if is_bad.any():
         at = is_bad.arg_true()[0]
@@ -161,7 +165,7 @@ def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[
         )
     ns = times["ns"].clone()
     if options.timezone:
-        walls = times.with_columns(machine=table["machine"].gather(turns % max(len(table), 1))).with_row_index()
+        walls = times.with_columns(machine=table["machine"].gather(turns % len(table))).with_row_index()
         for own in walls.filter(~pl.col("zoned") & pl.col("ns").is_not_null()).partition_by("machine"):
             utc, in_doubt = zones.settle(own["ns"].to_numpy(), options.timezone, are_samples=False)
             if in_doubt.any():

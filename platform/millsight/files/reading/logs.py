@@ -22,6 +22,8 @@ from millsight.files.sources import SourceFile
 
 PIECE_BYTES = 64 * limits.MB
 
+_STUCK_ROWS = 1000
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -86,6 +88,8 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
         notes = [*quantity.notes, *timeline.notes]
         if quantity.unit == "J":
             notes.append(f"power is the rise of the counter {quantity.column} between readings")
+        if len(values) >= _STUCK_ROWS and values[0] and values[0] == values[-1] and (values == values[0]).all():
+            notes.append(f"{quantity.column} never changes over a long stretch; its sensor may be stuck")
         return Readings(
             machine=machine,
             clocked=plan.clock is not None and plan.clock.is_absolute,
@@ -122,8 +126,17 @@ def _sorted(time_ns: Ints, values: Floats, tally: Counter[str]) -> tuple[Ints, F
     if (time_ns[1:] > time_ns[:-1]).all():
         return time_ns, values
     unique, slots, repeats = np.unique(time_ns, return_inverse=True, return_counts=True)
+    means = np.bincount(slots, values) / repeats
+    steps = np.diff(time_ns)
+    revisits = np.count_nonzero(steps) + 1 - len(unique)
+    conflicts = np.count_nonzero(~np.isclose(values, means[slots]))
+    if min(revisits, conflicts) > max(10, len(steps) // 4) and np.count_nonzero(steps < 0) <= len(steps) // 10:
+        raise UnusableFileError(
+            "it runs through the same times again with other readings; if it holds several machines, name their "
+            "column machine, and if its clock restarts, give each run a file"
+        )
     tally["rows_repeated"] += len(time_ns) - len(unique)
-    return unique, np.bincount(slots, values) / repeats
+    return unique, means
 
 
 def _power(column: str, time_ns: Ints, joules: Floats, tally: Counter[str]) -> tuple[Ints, Floats]:

@@ -1,6 +1,7 @@
 """Name the machine of a log that has no machine column, from its path."""
 
 import re
+import unicodedata
 from urllib.parse import unquote
 
 from millsight.files.sources import SourceFile
@@ -18,7 +19,7 @@ def machine_of(file: SourceFile) -> str:
     Folders for dates and wrappers such as ``logs`` do not count. Several that do are joined, as in ``hall_a/mill_1``,
     so that two machines are never taken for one. The name depends on no other file, so adding one cannot change it.
     """
-    stored = f"{file.url}/{file.member}" if file.member else file.url
+    stored = unicodedata.normalize("NFC", f"{file.url}/{file.member}" if file.member else file.url)
     if partitions := _PARTITION.findall(stored):
         return unquote(partitions[-1])
     *folders, name = file.name.split("/")

@@ -46,7 +46,7 @@ def to_numbers(cells: pl.Series, *, decimal: str | None = None, separator: str =
 def _column_mark(cells: pl.Series, decimal: str | None, separator: str) -> str:
     """The mark of most of a column's telling cells, or else the file's, or else the only one that makes sense."""
     has_commas = cells.str.contains(",", literal=True).any()
-    if not has_commas and (decimal == "." or (decimal is None and separator in ("", ","))):
+    if not has_commas and (decimal == "." or (decimal is None and separator in ("", ",", " "))):
         return "."
     is_doubtful = cells.str.contains(_EITHER_WAY.pattern)
     telling = cells.filter(~is_doubtful)

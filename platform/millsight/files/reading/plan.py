@@ -2,23 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from millsight.errors import UnusableFileError
 from millsight.files.reading import cells, dates, names
 from millsight.files.reading.clock import Clock, date_texts, find_clock, read_times
 from millsight.files.reading.layout import HEAD_BYTES, Layout
 from millsight.files.reading.machines import machine_of
-from millsight.files.reading.numbers import OVER_RANGE
+from millsight.files.reading.numbers import OVER_RANGE, to_numbers
 from millsight.files.reading.options import DateOrder, LogOptions
-from millsight.files.reading.quantities import Quantity, find_quantity
+from millsight.files.reading.quantities import CELL_UNITS, WITH_UNIT, Quantity, find_quantity
 from millsight.files.reading.streams import Piece
 from millsight.files.sources import SourceFile
 
+_NO_READING = -9999
+"""What many loggers write in place of a reading."""
+_STRAY_ROWS = 2
+_DEVICE = re.compile(r"(?:meter|device|asset|equipment|entity|sensor)(?:_?(?:id|name))?")
 _SERIES_NAME = re.compile(r"(?:\w+_)?(?:id|channel|phase|meter|device|asset|sensor|tag)")
 
 
@@ -38,17 +44,34 @@ class Plan:
         """Blocks of ``value``, with ``ns`` and ``zoned`` given a clock, and ``machine`` given a column of them."""
         layout = self.layout
         wanted: dict[int, type[pl.DataType]] = dict.fromkeys(self.quantity.scales, pl.Float64)
+        wanted |= dict.fromkeys(wanted, pl.String) if self.quantity.has_units_in_cells else {}
         wanted |= self.clock.wanted if self.clock else {}
         wanted |= {self.machine: pl.String} if isinstance(self.machine, int) else {}
+        devices = {} if isinstance(self.machine, int) else _first_devices(layout, taken=wanted)
+        wanted |= dict.fromkeys(devices, pl.String)
         for frame in cells.frames(self.file, layout, wanted, tally, piece=piece):
-            terms = [_reading(layout.names[at]) * scale for at, scale in self.quantity.scales.items()]
-            rows = frame.select(value=sum(terms[1:], terms[0]))
+            for at, first in devices.items():
+                _check_one_device(frame[layout.names[at]], first)
+            terms = [self._reading(frame[layout.names[at]]) * scale for at, scale in self.quantity.scales.items()]
+            rows = pl.DataFrame([pl.Series("value", sum(terms[1:], terms[0]))])
             if self.clock:
                 rows = rows.hstack(read_times(frame, layout, self.clock, self.date_order))
             if isinstance(self.machine, int):
                 machine = frame[layout.names[self.machine]].cast(pl.String).str.strip_chars().replace("", None)
                 rows = rows.with_columns(machine=machine)
             yield rows
+
+    def _reading(self, column: pl.Series) -> NDArray[np.float64]:
+        """A column's numbers, NaN where the instrument had none."""
+        if self.quantity.has_units_in_cells:
+            number, unit = column.cast(pl.String).str.extract_groups(WITH_UNIT.pattern).struct.unnest()
+            scales = {name: scale for name, (base, scale) in CELL_UNITS.items() if base == self.quantity.unit}
+            column = to_numbers(number, decimal=self.layout.decimal, separator=self.layout.separator)
+            column *= unit.replace_strict(scales, default=None, return_dtype=pl.Float64)
+        values: NDArray[np.float64] = column.to_numpy()
+        if len(values) and values.min() > _NO_READING and values.max() < OVER_RANGE:
+            return values
+        return np.where((np.abs(values) < OVER_RANGE) & (values != _NO_READING), values, np.nan)
 
 
 def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
@@ -59,8 +82,8 @@ def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
     if clock is None and options.rate_hz is None:
         raise UnusableFileError("it has no time column; give its samples a second with --rate")
     machine = machine_column(layout)
-    if clock and machine is None:
-        _check_one_series(layout, clock)
+    if clock:
+        _check_one_series(layout, [*clock.wanted, *([] if machine is None else [machine])])
     order = options.date_order or (
         find_date_order(file, layout, clock, ends_then_whole(file, layout)) if clock else None
     )
@@ -111,18 +134,29 @@ def ends_then_whole(file: SourceFile, layout: Layout) -> list[Piece | None]:
     return [*filter(None, ends), None]
 
 
-def _reading(name: str) -> pl.Expr:
-    return pl.when(pl.col(name).abs() < OVER_RANGE).then(name)
+def _first_devices(layout: Layout, *, taken: Container[int]) -> dict[int, str]:
+    """The first entry in each column that says which meter a row is from."""
+    columns = [at for at, name in enumerate(layout.names) if _DEVICE.fullmatch(name) and at not in taken]
+    columns = [at for at in columns if layout.holds_text(at) or layout.names[at].endswith("id")]
+    return {at: layout.sample(at)[0] for at in columns if layout.sample(at)}
 
 
-def _check_one_series(layout: Layout, clock: Clock) -> None:
+def _check_one_device(column: pl.Series, first: str) -> None:
+    rows = column.drop_nulls().alias("device").value_counts().cast({"device": pl.String}).rows()
+    if others := [name for name, count in rows if name.strip() not in (first, "") and count > _STRAY_ROWS]:
+        raise UnusableFileError(
+            f"it mixes {first!r} and {min(others)!r} in {column.name}; if those are machines, name that column machine"
+        )
+
+
+def _check_one_series(layout: Layout, key: list[int]) -> None:
     """Refuse a log that interleaves devices or phases under some other column, rather than average them."""
-    rows = [row for row in layout.rows if len(row) > max(clock.wanted)]
-    times = [tuple(row[at] for at in clock.wanted) for row in rows]
+    rows = [row for row in layout.rows if len(row) > max(key)]
+    times = [tuple(row[at] for at in key) for row in rows]
     if len(set(times)) > 0.75 * len(times):
         return
     for at, name in enumerate(layout.names):
-        if name and at not in clock.wanted and (layout.holds_text(at) or _SERIES_NAME.fullmatch(name)):
+        if name and at not in key and (layout.holds_text(at) or _SERIES_NAME.fullmatch(name)):
             labels = ["".join(row[at : at + 1]) for row in rows]
             is_told_apart = len(set(zip(times, labels, strict=True))) >= 1.5 * len(set(times))
             if is_told_apart and 2 * len(set(labels)) <= len(labels):

@@ -23,6 +23,14 @@ UNITS = {
 }
 """Each unit's SI unit, and how many of those it is."""
 
+CELL_UNITS = UNITS | {"w": UNITS["W"], "kw": UNITS["kW"], "KW": UNITS["kW"], "kwh": UNITS["kWh"]}
+WITH_UNIT = re.compile(rf"^\s*([-+−]?[\d.,]+)\s*({'|'.join(CELL_UNITS)})\s*$")
+
+_SPLIT_HOURS = re.compile(r"(?<=[wW])[ ·⋅*._-](?=[hH](?![^\W_]))")
+_ALTERED_UNIT = re.compile(
+    r"(?<![a-z])[km]?[WA]h?\s*/\s*\w|(?<![a-z])[x×*]\s*10+\b|(?:0[.,]0*1|[(\[]10+)\s*[km]?[WA]h?\b", re.I
+)
+"""``W/m2``, ``W x1000`` and ``0.1 kW`` are not watts."""
 _SPELLINGS = {unit.lower(): unit for unit in UNITS if unit not in ("MW", "mW")} | {
     **dict.fromkeys(("watt", "watts"), "W"),
     **dict.fromkeys(("kilowatt", "kilowatts"), "kW"),
@@ -39,12 +47,12 @@ _OTHER_QUANTITY = re.compile(
 )
 _EXTREME = re.compile(r"(?:^|_)(?:min|max|peak|minimum|maximum)(?:_|$)")
 _SIGMA = re.compile(r"(?:^|_)sigma?[abc]?(?:_|$)")
-_SUM = re.compile(r"(?:^|_)(?:[pi]?tot|[pi]?total\w*|[pi]?sum|summe|gesamt\w*)(?:_|$)")
-_SYSTEM = re.compile(r"(?:^|_)(?:3p|3ph|sys|system)(?:_|$)")
+_SUM = re.compile(r"[pi]?(?:tot|total|sum)|summe|gesamt\w*", re.I)
+_WHOLE = re.compile(rf"{_SUM.pattern}|totalpower|3p|3ph|sys|system", re.I)
 _NEUTRAL = re.compile(r"(?:^|_)(?:n|neutral)(?:_|$)")
 _PHASE = re.compile(r"(?:[pi]?l|ph|phase|p|i|irms|power|current|kw)?([123abcrstuvw])n?")
 _PHASE_SETS = (set("123"), set("abc"), set("rst"), set("uvw"))
-_PLAIN_WORDS = frozenset(("active", "act", "real", "true", "phase", "avg", "average", "mean", "rms", "total"))
+_PLAIN_WORDS = frozenset(("active", "act", "real", "true", "phase", "avg", "average", "mean", "rms", "total", "in"))
 _UNNAMED = re.compile(r"values?|signal|reading|load|channel_\d+")
 
 
@@ -57,6 +65,8 @@ class Quantity:
     """W, A, J for a cumulative counter, or "" when unknown."""
     column: str
     notes: tuple[str, ...] = ()
+    has_units_in_cells: bool = False
+    """As in ``1.25 kW``, which dashboards export. Each cell is then scaled by its own unit first."""
 
 
 def unit_named(text: str) -> str | None:
@@ -86,19 +96,24 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     if shares > 1:
         column = f"mean of {column.replace(' + ', ', ')}"
         notes.append(f"the line current is the {column}")
-    elif is_current and _SUM.search(column):
+    elif is_current and any(map(_SUM.fullmatch, column.split("_"))):
         notes.append(f"{column} was taken as one line's current; if it is a sum of phases, name those with --columns")
     if _EXTREME.search(column):
         notes.append(f"{column} is an extreme, not a mean, so energy from it will be off")
     scales = {at: scale / shares for at, (_, scale) in zip(chosen, units, strict=True)}
-    return Quantity(scales, units[0][0], column, tuple(dict.fromkeys(notes)))
+    in_cells = [layout.mostly(at, WITH_UNIT) for at in chosen]
+    if any(in_cells) and not all(in_cells):
+        raise UnusableFileError(f"only some of {column} have units in their cells; export plain numbers")
+    scales = dict.fromkeys(scales, 1 / shares) if any(in_cells) else scales
+    return Quantity(scales, units[0][0], column, tuple(dict.fromkeys(notes)), any(in_cells))
 
 
 def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
     numeric = [
         at
         for at, name in enumerate(layout.names)
-        if name and at not in taken and not layout.holds_text(at) and not names.INDEX.fullmatch(name)
+        if name and at not in taken and not names.INDEX.fullmatch(name)
+        if not layout.holds_text(at) or layout.mostly(at, WITH_UNIT)
     ]
     kinds = {at: _kind(layout, at) for at in numeric}
     for kind, word in (("W", "power"), ("J", "energy"), ("A", "current")):
@@ -125,10 +140,11 @@ def _best(layout: Layout, found: list[int], kind: str) -> tuple[list[int], bool]
         return found, True
     phases = _phases(layout, found)
     others = [at for at in found if at not in phases and not _NEUTRAL.search(layout.names[at])]
+    plain = [at for at in others if _is_plain([word for word in _words(layout, at) if not _WHOLE.fullmatch(word)])]
     totals = (
         [at for at in others if _SIGMA.search(layout.names[at])]
-        or [at for at in others if _SUM.search(layout.names[at]) or _SYSTEM.search(layout.names[at])]
-        or [at for at in others if phases and _is_plain(_words(layout, at))]
+        or [at for at in plain if any(map(_WHOLE.fullmatch, _words(layout, at)))]
+        or (plain if phases else [])
     )
     live = [at for at in totals if layout.is_live(at)]
     # Makers differ on whether a total current is the phases' sum or their mean.
@@ -140,7 +156,7 @@ def _best(layout: Layout, found: list[int], kind: str) -> tuple[list[int], bool]
 
 def _words(layout: Layout, position: int) -> list[str]:
     """A column's name as words in their own case, ``ActivePowerkW`` included."""
-    title = (layout.titles or layout.names)[position]
+    title = _SPLIT_HOURS.sub("", (layout.titles or layout.names)[position])
     spaced = re.sub(r"(?<=[a-z]{2})(?=[kmM]Wh?$)|(?<=[a-z]{2})(?<!k)(?=[A-Z])(?!(?<=[a-z]{3}m)W)", " ", title)
     return re.findall(r"[^\W_]+", spaced)
 
@@ -155,9 +171,13 @@ def _kind(layout: Layout, position: int) -> str | None:
 
 
 def _stated_unit(layout: Layout, position: int) -> str | None:
-    if written := layout.units[position]:
-        return unit_named(written)
+    if layout.mostly(position, WITH_UNIT):
+        return next(unit_named(cell[2]) for cell in map(WITH_UNIT.match, layout.sample(position)) if cell)
+    if written := layout.units[position].strip("-?"):
+        return unit_named(_SPLIT_HOURS.sub("", written))
     name, words = layout.names[position], _words(layout, position)
+    if _ALTERED_UNIT.search((layout.titles or layout.names)[position]):
+        return None
     if {"storeno", "store_no"} & set(layout.names) and (yokogawa := re.match(r"(p|i[a-z]*|wp)_(?:\d|sigm)", name)):
         return {"p": "W", "w": "Wh", "i": "A"}[yokogawa[1][0]]
     for index, word in reversed(list(enumerate(words))):

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import lzma
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -93,23 +94,31 @@ def check_expansion(expanded: int, stored: int) -> None:
 
 def _raw_blocks(file: SourceFile, piece: Piece | None) -> Iterator[bytes]:
     with opened(file) as (stream, compression):
-        if piece is None:
+        if compression:
             total = 0
             while block := stream.read(BLOCK_BYTES):
-                total += len(block)
-                if compression:
-                    check_expansion(total, file.size)
+                check_expansion(total := total + len(block), file.size)
                 yield block
             return
-        start, end = piece
-        if start:
-            stream.seek(start - 1)
-            check_line(len(stream.readline(limits.LINE_BYTES + 1)))
-        while (left := end - stream.tell()) > 0 and (block := stream.read(min(left, BLOCK_BYTES))):
-            if not block.endswith(b"\n"):
-                block += (rest := stream.readline(limits.LINE_BYTES + 1))
-                check_line(len(rest))
-            yield block
+        start, end = piece or (0, sys.maxsize)
+        length = stream.seek(0, io.SEEK_END)
+
+        def next_line(offset: int) -> int:
+            """Found before the block is read, which then needs no copying to end on a line."""
+            if not 0 < offset < length:
+                return min(offset, length)
+            stream.seek(offset - 1)
+            rest = len(stream.readline(limits.LINE_BYTES + 1))
+            if piece:
+                check_line(rest)
+            return offset - 1 + rest
+
+        start = next_line(start)
+        while start < min(end, length):
+            stop = next_line(min(start + BLOCK_BYTES, end))
+            stream.seek(start)
+            yield stream.read(stop - start)
+            start = stop
 
 
 def _stored(url: str) -> IO[bytes]:

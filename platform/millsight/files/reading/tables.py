@@ -1,5 +1,6 @@
 """Read small tables whole."""
 
+import re
 from collections import Counter
 
 import polars as pl
@@ -11,6 +12,7 @@ from millsight.files.reading.numbers import MISSING, to_numbers
 from millsight.files.sources import SourceFile
 
 _TEXT_COLUMNS = ("tool", "machine", "file", "state")
+_TOTALS = re.compile(r"(?:(?:grand )?totals?|sum|summe|average|mean):?", re.I)
 
 
 def header(file: SourceFile) -> list[str]:
@@ -37,7 +39,9 @@ def read_text_table(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
     is_lost = table.select(pl.all_horizontal(pl.all().is_null())).to_series()
     if layout.separator and is_lost.any():
         raise UnusableFileError(f"data row {is_lost.arg_true()[0] + 1} has cells outside the header's columns")
-    return layout, table.filter(~is_lost)
+    table = table.filter(~is_lost).with_columns(pl.all().str.normalize("NFC"))
+    has_totals = len(table) > 2 and _TOTALS.fullmatch(table[-1, 0] or "") and table[-1, 0] not in table[:-1, 0]
+    return layout, table[:-1] if has_totals else table
 
 
 def numbers_of(column: pl.Series, layout: Layout) -> pl.Series:
@@ -54,8 +58,9 @@ def _typed(column: pl.Series, layout: Layout) -> pl.Series:
     if column.name in _TEXT_COLUMNS:
         return column
     numbers = to_numbers(column, decimal=layout.decimal, separator=layout.separator)
-    words = (numbers.is_null() & ~column.str.contains(MISSING.pattern)).sum()
-    return column if words and words >= numbers.count() else numbers_of(column, layout)
+    others = column.filter(numbers.is_null() & ~column.str.contains(MISSING.pattern))
+    is_text = len(others) and others.str.contains(r"\pL").sum() >= numbers.count()
+    return column if is_text else numbers_of(column, layout)
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:

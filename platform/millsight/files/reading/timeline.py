@@ -1,5 +1,6 @@
 """Put a log's rows on one time axis, machine by machine."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -62,15 +63,18 @@ class Timeline:
             elif "\ufffd" in machine:
                 raise UnusableFileError(f"the machine name {machine!r} is not in the file's encoding; save it as UTF-8")
             else:
-                yield machine, own
+                yield unicodedata.normalize("NFC", machine), own
 
     def _plausible(self, rows: pl.DataFrame) -> pl.DataFrame:
         is_absolute = self.plan.clock is not None and self.plan.clock.is_absolute
         bounds = (EARLIEST_NS, LATEST_NS) if is_absolute else (-_LONGEST_ELAPSED_NS, _LONGEST_ELAPSED_NS)
+        ns = rows["ns"].to_numpy()
+        if len(ns) and bounds[0] <= ns.min() and ns.max() <= bounds[1]:
+            return rows
         is_plausible = rows["ns"].is_between(*bounds)
         unreadable, plausible = rows["ns"].null_count(), int(is_plausible.sum())
         self.tally.update(rows_unreadable=unreadable, rows_implausible_time=len(rows) - unreadable - plausible)
-        return rows if plausible == len(rows) else rows.filter(is_plausible)
+        return rows.filter(is_plausible)
 
     def _localised(self, rows: pl.DataFrame, zone: str) -> pl.DataFrame:
         if rows["zoned"].all():
