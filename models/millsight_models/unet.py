@@ -1,7 +1,8 @@
 """A small U-Net that labels every step of a power signal.
 
 Input: (batch, features, steps), with steps a multiple of ``STRIDE``. Output: (batch, classes, labels), with
-one or several labels to a step. The long context is gathered at a quarter and a sixteenth of the step rate, where it costs little.
+one or several labels to a step. The long context is gathered at a quarter and a sixteenth of the step rate,
+where it costs little.
 """
 
 from torch import Tensor, nn

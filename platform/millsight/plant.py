@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from millsight.errors import UsageError
 from millsight.files import storage
@@ -23,7 +23,7 @@ class Source(Settings):
 
 class PlantFile(Settings):
     storage: str | None = None
-    sources: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w .-]*$")], Source] = {}
+    sources: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w .-]*$")], Source] = Field({})
 
 
 class Plant:
@@ -54,7 +54,7 @@ class Plant:
     def calls(
         self, given: dict[str, str | Path | None], *, task: str | None = None
     ) -> list[tuple[str | None, dict[str, str]]]:
-        """What to work on: the given folders or, if none is given, those of each source. Each with its source's name."""
+        """What to work on, each with its source's name: the given folders or, if none is given, every source's."""
         sources = [name for name, source in self.file.sources.items() if task in (None, source.task)]
         missing = " and ".join(role.upper() for role, folder in given.items() if folder is None)
         if not any(given.values()) and sources:

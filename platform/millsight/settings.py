@@ -14,6 +14,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from millsight.errors import UsageError
@@ -89,8 +90,17 @@ class Range(Checked):
     high: int | float
     log: bool = False
 
+    @model_validator(mode="after")
+    def _is_a_range(self) -> "Range":
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must not exceed high, and must be above 0 on a log scale")
+        return self
 
-Space = dict[str, Range | list[bool | int | float | str]]
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int | float) and self.low <= value <= self.high
+
+
+Space = dict[str, Range | Annotated[list[Any], Field(min_length=1)]]
 """Fields of a ``Recipe`` to search: a range, or a list of choices."""
 
 

@@ -8,6 +8,7 @@ answers. Last, the *fleet* is looked at whole.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -15,6 +16,7 @@ import polars as pl
 
 from millsight.arrays import Batch, Ints, Weights
 from millsight.errors import UsageError
+from millsight.files.keys import key
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.settings import Settings
@@ -28,8 +30,8 @@ Piece = tuple[int, int] | None
 Transform = dict[str, Any]
 """A task's settings for turning files into recordings, with nothing left to derive. Datasets and models store it."""
 Tables = dict[str, pl.DataFrame]
-Probe = Callable[[SourceFile, Callable[[SourceFile], Any]], Any]
-"""Applies a function to a file in the driver, or recalls what it gave the last time."""
+Probe = Callable[[list[SourceFile], "partial[Any]"], list[Any]]
+"""Applies a function to files in the driver, or recalls what it gave the last time. The values come back as JSON."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Unit:
     """Whatever else its recordings depend on, such as labels; JSON-like."""
     cost: int
     """Roughly, in bytes of raw input."""
+
+    @property
+    def key(self) -> str:
+        return key(self.group, [piece.key for piece in self.slices], self.about)
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,8 @@ class Task(Protocol[Recording]):
     """Its main result table."""
     architectures: dict[str, "Architecture"]
     """The first is the default."""
+    paper: tuple[str, ...]
+    """The architectures that its paper compares, the paper's own first."""
 
     def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
         """Choose the files to read, and how. ``fixed`` is a model's transform, when scoring."""
@@ -103,6 +111,9 @@ class Task(Protocol[Recording]):
         """A dataset's tables, each with its count of labelled samples by class."""
 
     def restore(self, samples: pl.DataFrame, /, transform: Transform) -> list[Recording]: ...
+
+    def differences(self, model: Transform, dataset: Transform) -> list[str]:
+        """The options that a dataset must be preprocessed with, for a model to take it."""
 
     def calibrate(self, recordings: Iterator[Recording], model: "Model") -> Weights:
         """Fit what a model needs besides its classifier, on its training groups."""

@@ -1,14 +1,26 @@
 """Names for stored work, derived from everything the work depends on."""
 
 import hashlib
+from functools import cache
+from pathlib import Path
 
 from pydantic_core import to_json
 
 
 def key(*dependencies: object) -> str:
-    """A short name for JSON-like values, dataclasses and settings."""
-    return content_key(to_json(dependencies))
+    """A short name for JSON-like values, dataclasses and settings, and for the code that will work on them."""
+    return content_key(_code() + to_json(dependencies))
 
 
 def content_key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
+
+
+@cache
+def _code() -> bytes:
+    """After an upgrade nothing that the old code computed is reused, whether or not a version number changed."""
+    package = Path(__file__).parents[1]
+    modules = sorted(
+        path for folder in ("files", "learning", "state", "wear") for path in (package / folder).rglob("*.py")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in modules)).digest()

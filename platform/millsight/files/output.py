@@ -4,7 +4,7 @@ import io
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,9 +16,9 @@ from millsight.errors import MillsightError
 from millsight.files import storage
 from millsight.files.keys import content_key
 from millsight.files.lease import Lease
+from millsight.files.sources import OUTPUT_MARKER as MARKER
 from millsight.files.stored import MANIFEST, PART_NAME, Kind, Manifest, Part, Stored
 
-MARKER = ".millsight"
 REPORT = "report.html"
 _WORK = "_work"
 _JOURNAL = f"{_WORK}/journal"
@@ -31,6 +31,15 @@ class Record:
 
     facts: Any
     files: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, parts: Iterable[Part], **facts: object) -> "Record":
+        described = [part.model_dump() for part in parts]
+        return cls(facts | {"parts": described}, [part["name"] for part in described])
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(**part) for part in self.facts["parts"]]
 
 
 @dataclass(frozen=True)

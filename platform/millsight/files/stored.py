@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from millsight.errors import MillsightError
 from millsight.files import storage
+from millsight.files.keys import content_key
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -74,6 +75,11 @@ class Stored:
         if kind and manifest.kind != kind:
             raise MillsightError(f"{folder} holds Millsight's {manifest.kind}, where its {kind} is needed.")
         return cls(folder, manifest)
+
+    @property
+    def version(self) -> str:
+        """Changes when the settings or the content do."""
+        return content_key(self.manifest.model_dump_json(include={"settings", "parts"}).encode())
 
     def parts(self, table: str) -> list[Part]:
         return [part for part in self.manifest.parts if part.table == table]

@@ -69,8 +69,9 @@ class Session:
 
 
 class Learner(Protocol):
-    iterative: bool
-    """Whether it trains in epochs, and so can use checkpoints, several workers and GPUs."""
+    @property
+    def iterative(self) -> bool:
+        """Whether it trains in epochs, and so can use checkpoints, several workers and GPUs."""
 
     def fit(self, examples: Examples, card: Card, session: Session) -> Fitted: ...
 
@@ -87,3 +88,5 @@ class Architecture:
     """What the ``paper`` preset changes."""
     space: Space = field(default_factory=dict)
     paper_grid: Space = field(default_factory=dict)
+    cost: int = 1
+    """Roughly, how many times longer predicting takes than reading."""

@@ -48,22 +48,30 @@ class Fit:
     groups: list[str]
 
     @classmethod
-    def plan(cls, dataset: Stored, arch: str, recipe: Recipe, groups: list[str]) -> "Fit":
+    def plan(
+        cls, dataset: Stored, arch: str, recipe: Recipe, groups: list[str], *, classes: tuple[str, ...] = ()
+    ) -> "Fit":
+        """The model knows the classes in its labels, or ``classes`` if it starts from one that knows those."""
         manifest = dataset.manifest
         counts = np.sum([part.classes for part in _labelled_parts(dataset, groups)], axis=0)
-        classes = tuple(name for name, count in zip(task_named(manifest.task).classes, counts, strict=True) if count)
+        present = tuple(name for name, count in zip(task_named(manifest.task).classes, counts, strict=True) if count)
+        classes = classes or present
+        if new := [name for name in present if name not in classes]:
+            raise MillsightError(f"The labels have {', '.join(new)}, which the model does not know. Train a new one.")
         if len(classes) < 2:
             raise MillsightError(
                 f"Every label of {', '.join(groups)} is {classes[0]}, and a model needs two classes."
                 + (" Set a wear limit that suits these tools, with --wear-limit-um." * (manifest.task == "wear"))
             )
-        card = Card(task=manifest.task, arch=arch, classes=classes, recipe=recipe, transform=manifest.settings)
+        card = Card(
+            task=manifest.task, arch=arch.partition(":")[0], classes=classes, recipe=recipe, transform=manifest.settings
+        )
         lean = Stored(dataset.folder, manifest.model_copy(update={"inputs": {}}))  # it travels to every worker
         return cls(lean, card, groups)
 
     @property
     def dependencies(self) -> tuple[object, ...]:
-        return self.card, self.groups, [part.name for part in self.dataset.manifest.parts]
+        return self.card, self.groups, self.dataset.version
 
     @property
     def iterative(self) -> bool:
@@ -72,9 +80,9 @@ class Fit:
     def examples(self) -> Examples:
         return Examples.held(concatenate([draw() for draw in plan_draws(self.dataset, self.card, self.groups)]))
 
-    def run(self, examples: Examples | None = None, session: Session | None = None) -> Fitted:
+    def run(self, examples: Examples, session: Session) -> Fitted:
         learner = architecture_named(self.card.task, self.card.arch).learner
-        return learner.fit(examples or self.examples(), self.card, session or Session())
+        return learner.fit(examples, self.card, session)
 
     def finish(self, fitted: Fitted) -> Model:
         """Add the task's calibration to a fitted classifier."""

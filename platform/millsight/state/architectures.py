@@ -22,9 +22,10 @@ _PAPER_GRID: Space = {"learning_rate": [0.0005, 0.001, 0.0015, 0.002], "batch_si
 
 def _network(view: Any, module: str, space: Space | None = None, **defaults: Any) -> Architecture:
     around = Range(low=defaults["learning_rate"] / 10, high=defaults["learning_rate"] * 3, log=True)
-    space = {"learning_rate": around, "batch_size": [16, 32, 64]} | (space or {})
+    searched: Space = {"learning_rate": around, "batch_size": [16, 32, 64], **(space or {})}
+    cost = 500 if view is _IMAGES else 2
     paper = _PAPER if isinstance(view, Windowed) else {}
-    return Architecture(view, Network(f"millsight_models.{module}"), defaults, paper, space, _PAPER_GRID)
+    return Architecture(view, Network(f"millsight_models.{module}"), defaults, paper, searched, _PAPER_GRID, cost)
 
 
 _IMAGES, _FEATURES = Windowed("image"), Windowed("features")
@@ -41,3 +42,10 @@ ARCHITECTURES = {
     "forest": Architecture(_FEATURES, FOREST, {"trees": 100}, space={"min_leaf": Range(low=1, high=32, log=True)}),
     "threshold": Architecture(Windowed("level"), THRESHOLDS),
 }
+
+PAPER_COMPARISON = (
+    "alexnet",
+    "resnet18",
+    "lenet5",
+    *(f"{arch}:{features}" for arch in ("mlp", "linear") for features in ("engineered", "statistical", "pca")),
+)

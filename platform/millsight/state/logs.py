@@ -31,6 +31,9 @@ class LogReader:
 
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
         for readings in read_log(file, self.options, piece):
+            if not len(readings.time_ns):
+                yield Reduced({}, {}, readings.counts, readings.notes)
+                continue
             time_ns, values = _without_strays(readings)
             period_ns = typical_period_ns(time_ns)
             counts = readings.counts | count_gaps(time_ns, period_ns, max_gap_s=self.max_gap_s)

@@ -15,7 +15,7 @@ from millsight.learning.model import Model
 from millsight.settings import Settings
 from millsight.state import blocks, energy, runs, selection, timeline, trace, windows
 from millsight.state.alerts import find_alerts
-from millsight.state.architectures import ARCHITECTURES
+from millsight.state.architectures import ARCHITECTURES, PAPER_COMPARISON
 from millsight.state.labels import Labels
 from millsight.state.logs import LogReader
 from millsight.state.profile import profile
@@ -30,6 +30,7 @@ class State:
     groups = "machines"
     answers = "intervals"
     architectures = ARCHITECTURES
+    paper = PAPER_COMPARISON
 
     def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
         """When scoring, the options that the model's own logs were read with stand in for those not given."""
@@ -92,6 +93,12 @@ class State:
 
     def restore(self, rows: pl.DataFrame, /, transform: Transform) -> list[Trace]:
         return trace.from_table(rows, StateTransform(**transform))
+
+    def differences(self, model: Transform, dataset: Transform) -> list[str]:
+        names = {"rate_hz": "grid_hz"} | {
+            name: name for name in ("unit", "window", "cutoff_hz", "taps", "scales", "wavelet")
+        }
+        return [f"{setting} {model[name]}" for name, setting in names.items() if model[name] != dataset[name]]
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         return runs.fit_envelope(recordings)

@@ -69,7 +69,7 @@ class Signal:
         return {"x": np.stack(x), "y": np.stack(y)}
 
     def classify(self, trace: Trace, card: Card, classifier: Classifier, *, budget: int | None) -> Guess:
-        """In tiles that fit the cache. They overlap by the network's reach and start on its stride, so no seam shows."""
+        """In tiles that fit the cache. They overlap by the network's reach and start on its stride: no seam shows."""
         transform = StateTransform(**card.transform)
         stride, reach, tile = (steps * transform.step for steps in (STRIDE, REACH, _TILE_STEPS))
         first = -(trace.start_tick % stride)

@@ -11,7 +11,7 @@ _FOREST_SPACE: Space = {"trees": [100, 200, 400], "min_leaf": Range(low=1, high=
 
 
 def _fit_stages(batch: Batch, card: Card) -> Weights:
-    return staging.fit(batch, seed=card.recipe.seed)
+    return staging.fit(batch, seed=card.recipe.seed, trees=card.recipe.trees, min_leaf=card.recipe.min_leaf)
 
 
 def _on_windows(module: str) -> Architecture:
@@ -39,7 +39,7 @@ def _on_windows(module: str) -> Architecture:
 
 
 ARCHITECTURES = {
-    "blend": Architecture(
+    "forests": Architecture(
         WholeCuts(staging.features, "default"), Estimator(_fit_stages, staging.predict), space=_FOREST_SPACE
     ),
     "forest": Architecture(WholeCuts(plain_statistics, "forest"), FOREST, space=_FOREST_SPACE),

@@ -123,7 +123,7 @@ def survey(files: list[SourceFile], settings: Settings, fixed: WearTransform | N
 def _first_usable(files: list[SourceFile], settings: Settings, probe: Probe) -> list[dict[str, Any]]:
     usable, causes = [], []
     for file in files:
-        seen = probe(file, partial(_glance, columns=settings.columns))
+        (seen,) = probe([file], partial(_glance, columns=settings.columns))
         if "reason" in seen:
             causes.append(f"{file.name}: {seen['reason']}")
         else:

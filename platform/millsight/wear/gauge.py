@@ -123,9 +123,7 @@ def _fit_counting(tools: Sequence[History], wear: Floats) -> Weights:
 
 
 def _fit_forest(tools: Sequence[History], wear: Floats, *, trees: int, most_cuts: int, seed: int) -> Weights:
-    """A forest on each channel's max, mean and variance, or on every statistic when none is named so."""
-    plain = [name.endswith(("_max", "_mean", "_var")) for name in tools[0].names]
-    columns = np.flatnonzero(plain) if any(plain) else np.arange(len(plain))
+    columns = np.array(tools[0].plain_columns)
     x = _measured(tools, [tool.statistics[:, columns] for tool in tools])
     rows = np.random.default_rng(seed).permutation(len(x))[:most_cuts]
     return fit_forest(x[rows], wear[rows], classes=None, trees=trees, seed=seed) | {"columns": columns}

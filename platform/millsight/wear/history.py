@@ -23,3 +23,9 @@ class History:
     """NaN where unmeasured."""
     stages: Ints
     """Positions in ``STAGES``, or ``UNLABELLED``."""
+
+    @property
+    def plain_columns(self) -> list[int]:
+        """The positions of each channel's max, mean and variance, or of every statistic when none is named so."""
+        plain = [position for position, name in enumerate(self.names) if name.endswith(("_max", "_mean", "_var"))]
+        return plain or list(range(len(self.names)))

@@ -31,6 +31,7 @@ class Wear:
     groups = "tools"
     answers = "cuts"
     architectures = ARCHITECTURES
+    paper: tuple[str, ...] = ("cca-cnn", "se-cnn", "cnn")
 
     def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
         return cuts.survey(files, settings, WearTransform(**fixed) if fixed else None, probe)
@@ -91,6 +92,10 @@ class Wear:
 
     def restore(self, rows: pl.DataFrame, /, transform: Transform) -> list[History]:
         return [samples.from_table(rows, WearTransform(**transform))]
+
+    def differences(self, model: Transform, dataset: Transform) -> list[str]:
+        options = {"channels": f"--columns {','.join(model['channels'])}", "window": f"--window {model['window']}"}
+        return [option for name, option in options.items() if model[name] != dataset[name]]
 
     def calibrate(self, recordings: Iterator[History], model: Model) -> Weights:
         if not (method := model.architecture.view.gauge):

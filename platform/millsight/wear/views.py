@@ -69,9 +69,7 @@ def cut_numbers(history: History) -> Floats:
 
 
 def plain_statistics(history: History) -> Floats:
-    """Each channel's max, mean and variance, or every statistic when none is named so."""
-    plain = [name.endswith(("_max", "_mean", "_var")) for name in history.names]
-    return history.statistics[:, plain] if any(plain) else history.statistics
+    return history.statistics[:, history.plain_columns]
 
 
 def _windows(history: History, card: Card) -> list[Floats]:

@@ -1,0 +1,3 @@
+from millsight.cli import main
+
+main()

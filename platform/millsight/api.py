@@ -1,0 +1,155 @@
+"""The commands, as Python calls. Keywords are the settings of the plant's file, which they override.
+
+With no folders, a call works on each source that the plant's file names. Imports wait until they are needed, so that
+``--help`` is quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from millsight.errors import UsageError, plain_errors
+
+if TYPE_CHECKING:
+    from millsight.files.stored import Stored
+    from millsight.settings import Settings
+    from millsight.stages.outcome import Outcome
+
+Folder: TypeAlias = str | Path | None
+"""A path or an fsspec URL."""
+
+
+@plain_errors()
+def preprocess(task: str | None = None, source: Folder = None, dataset: Folder = None, **settings: Any) -> Outcome:
+    """Turn raw cuts (``wear``) or power logs (``state``) into a dataset."""
+    from millsight.plant import Plant
+    from millsight.stages.preprocess import preprocess as run
+    from millsight.task import task_named
+
+    if task or source:
+        task_named(str(task))
+    plant = Plant(settings.pop("config", None))
+    outputs = [
+        run(task or plant.file.sources[name or ""].task, at["source"], at["dataset"], plant.settings(name, settings))
+        for name, at in plant.calls({"source": source, "dataset": dataset}, task=task)
+    ]
+    return _outcome(outputs)
+
+
+@plain_errors()
+def train(dataset: Folder = None, model: Folder = None, **settings: Any) -> Outcome:
+    """Fit a model, and test it on the groups in ``holdout``. ``start_from`` is the option ``--from``."""
+    from millsight.stages.train import train as run
+
+    return _run(run, settings, dataset=dataset, model=model)
+
+
+@plain_errors()
+def evaluate(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome:
+    """Cross-validate architectures by tool or machine."""
+    from millsight.stages.evaluate import evaluate as run
+
+    return _run(run, settings, dataset=dataset, evaluation=out)
+
+
+@plain_errors()
+def tune(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome:
+    """Search hyperparameters, and refit the winner into ``OUT/model``."""
+    from millsight.stages.tune import tune as run
+
+    return _run(run, settings, dataset=dataset, sweep=out)
+
+
+@plain_errors()
+def score(model: Folder = None, source: Folder = None, results: Folder = None, **settings: Any) -> Outcome:
+    """Turn raw files into answers. It is measured only against ``labels`` given here, never the plant file's."""
+    from millsight.stages.score import score as run
+
+    return _run(run, settings | {"labels": settings.get("labels") or ""}, model=model, source=source, results=results)
+
+
+@plain_errors()
+def label(source: str | Path, labels: str | Path, *, review: bool = False, **settings: Any) -> Outcome:
+    """Draft state labels for logs that have none and, with ``review``, write a page for correcting them."""
+    from millsight.plant import Plant
+    from millsight.stages.label import label as run
+
+    plant = Plant(settings.pop("config", None))
+    ((name, at),) = plant.calls({"source": source, "labels": labels})
+    return run(at["source"], at["labels"], plant.settings(name, settings | {"labels": ""}), review=review)
+
+
+@plain_errors()
+def report(folder: Folder = None, *, config: Folder = None) -> Outcome:
+    """Write ``FOLDER/report.html``."""
+    from millsight.files.stored import Stored
+    from millsight.plant import Plant
+    from millsight.report.page import write_report
+    from millsight.stages.outcome import Outcome
+
+    return Outcome(
+        files=[write_report(Stored.open(at["results"])) for _, at in Plant(config).calls({"results": folder})]
+    )
+
+
+@plain_errors()
+def export(folder: str | Path, out: str | Path) -> Outcome:
+    """Write an output's tables as CSV, and a dataset's scalograms as the state paper's images."""
+    from millsight.files.storage import absolute
+    from millsight.files.stored import Stored
+    from millsight.report.export import export as run
+    from millsight.stages.outcome import Outcome
+
+    return Outcome(files=run(Stored.open(absolute(folder)), absolute(out)))
+
+
+@plain_errors()
+def inspect(path: str | Path, *, at: str | None = None, **settings: Any) -> Outcome:
+    """Say what a raw file, a folder or an output is or, with ``machine`` and ``at``, what a machine was doing."""
+    from millsight.plant import Plant
+    from millsight.report.inspection import inspect as run
+
+    plant = Plant(settings.pop("config", None))
+    ((name, folders),) = plant.calls({"source": path})
+    return run(folders["source"], plant.settings(name, settings), at=at)
+
+
+@plain_errors()
+def simulate(kind: Literal["cutters", "fleet"], out: str | Path, **sizes: Any) -> Outcome:
+    """Write simulated cutters in PHM2010's format, or a labelled fleet's power logs."""
+    from millsight.files.storage import absolute
+    from millsight.simulate.cutters import write_cutters
+    from millsight.simulate.fleet import write_fleet
+    from millsight.stages.outcome import Outcome
+
+    if kind not in ("cutters", "fleet"):
+        raise UsageError(f"Simulate cutters or a fleet, not {kind!r}.")
+    (write_cutters if kind == "cutters" else write_fleet)(absolute(out), **sizes)
+    return Outcome(files=[absolute(out)])
+
+
+@plain_errors()
+def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
+    """Simulate both kinds of data, and take each to a report. ``papers`` trains the two papers' networks."""
+    from millsight.demonstration import demonstrate
+
+    return demonstrate(out, papers=papers)
+
+
+def _run(stage: Callable[..., Stored], options: dict[str, Any], **folders: Folder) -> Outcome:
+    from millsight.plant import Plant
+
+    plant = Plant(options.pop("config", None))
+    calls: list[tuple[dict[str, str], Settings]] = [
+        (at, plant.settings(name, options)) for name, at in plant.calls(folders)
+    ]
+    return _outcome([stage(*(at[role] for role in folders), settings) for at, settings in calls])
+
+
+def _outcome(outputs: list[Stored]) -> Outcome:
+    from millsight.stages.outcome import Outcome
+
+    rejects = (dict(each.table("rejects").rows()) for each in outputs if each.manifest.counts.get("files_rejected"))
+    return Outcome(outputs, rejects={file: reason for each in rejects for file, reason in each.items()})

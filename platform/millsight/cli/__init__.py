@@ -1,0 +1,19 @@
+"""The ``millsight`` command. Exit status: 0 done, 1 failed, 2 wrong call, 3 done but some files were rejected."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from millsight.cli.commands import app
+from millsight.errors import MillsightError, UsageError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    steps = logging.getLogger("millsight")
+    steps.handlers, steps.propagate = [logging.StreamHandler()], False
+    steps.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="millsight")
+    except MillsightError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

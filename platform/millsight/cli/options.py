@@ -1,0 +1,46 @@
+"""The arguments and options that commands share. Each is a setting of the same name."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _option(text: str, metavar: str) -> Any:
+    return Option(help=text, metavar=metavar, show_default=False)
+
+
+Source = Annotated[str | None, Argument(metavar="SOURCE", help="A folder, file or zip of raw data.")]
+Dataset = Annotated[str | None, Argument(metavar="DATASET")]
+Model = Annotated[str | None, Argument(metavar="MODEL")]
+Out = Annotated[str | None, Argument(metavar="OUT")]
+Results = Annotated[str | None, Argument(metavar="RESULTS")]
+Config = Annotated[str | None, _option("The plant's file; by default $MILLSIGHT_CONFIG or millsight.yaml.", "FILE")]
+
+Labels = Annotated[str | None, _option("A table of measured wear, or of states.", "FILE")]
+Columns = Annotated[str | None, _option("The channels of a cut, or the power columns to add up.", "A,B")]
+Rate = Annotated[float | None, _option("The sample rate of logs with no clock.", "HZ")]
+Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin.", "ZONE")]
+DateOrder = Annotated[str | None, _option("day-first or month-first, where dates read both ways.", "ORDER")]
+Unit = Annotated[str | None, _option("Of the power column, if its header gives none: W, kW, A, kWh.", "UNIT")]
+Origin = Annotated[str | None, _option("real, surrogate or simulated; shown beside every accuracy.", "ORIGIN")]
+Window = Annotated[int | None, _option("Samples in a window; by default it follows from the data.", "N")]
+GridHz = Annotated[float | None, _option("The rate that logs are put on; by default the slowest machine's.", "HZ")]
+WearLimit = Annotated[float | None, _option("The wear at which a tool is spent; by default 300.", "UM")]
+
+Arch = Annotated[str | None, _option("The architecture; by default forests for wear and unet for state.", "NAME")]
+Archs = Annotated[str | None, _option("The architectures to compare; by default the task's default.", "NAME,...")]
+Preset = Annotated[str | None, _option("paper, or paper-leaky for the state paper's random split.", "NAME")]
+Holdout = Annotated[str | None, _option("Tools or machines to keep out of training, and test on.", "GROUP,...")]
+Workers = Annotated[int | None, _option("Data-parallel workers for each network, a GPU each if there are any.", "N")]
+Epochs = Annotated[int | None, _option("Passes over the training examples.", "N")]
+Seed = Annotated[int | None, _option("The first random seed; by default 0.", "N")]
+Seeds = Annotated[int | None, _option("How many seeds to repeat each fit with.", "N")]
+Folds = Annotated[int | None, _option("How many folds of whole tools or machines.", "N")]
+Trials = Annotated[int | None, _option("How many configurations to try; by default 16.", "N")]
+Nested = Annotated[bool | None, Option("--nested", help="Repeat the search for every test fold.")]
+StartFrom = Annotated[str | None, Option("--from", metavar="MODEL", help="Adapt this network to the dataset.")]
+
+Since = Annotated[str | None, _option("Score from this ISO 8601 time, in the plant's zone.", "TIME")]
+Until = Annotated[str | None, _option("Score up to this time, not including it.", "TIME")]
+Machine = Annotated[str | None, _option("Only these machines.", "NAME,...")]
+At = Annotated[str | None, _option("With --machine, on results: the state and the units then running.", "TIME")]

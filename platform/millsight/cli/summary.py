@@ -1,0 +1,139 @@
+"""Printing an outcome for a person."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+
+from millsight.files.stored import Manifest, Stored
+from millsight.stages.outcome import Outcome
+
+_MOST_ROWS = 10
+
+
+def show(outcome: Outcome) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    for block in _blocks(outcome):
+        console.print(block, soft_wrap=isinstance(block, str))
+
+
+def _blocks(outcome: Outcome) -> Iterator[RenderableType]:
+    for stored in outcome.outputs:
+        yield from _output(stored)
+        yield ""
+    for facts in outcome.facts:
+        yield _grid(facts)
+        yield ""
+    yield from (f"Rejected {file}: {reason}" for file, reason in list(outcome.rejects.items())[:_MOST_ROWS])
+    if len(outcome.rejects) > _MOST_ROWS:
+        yield f"Rejected {len(outcome.rejects):,} files in all."
+    yield from outcome.notes
+    yield from (f"Wrote {file}" for file in outcome.files)
+
+
+def _output(stored: Stored) -> Iterator[RenderableType]:
+    manifest, details = stored.manifest, stored.manifest.details
+    yield f"{manifest.task.capitalize()} {manifest.kind} of {manifest.origin} data: {stored.folder}"
+    facts = {name.replace("_", " "): f"{count:,}" for name, count in manifest.counts.items()}
+    if arch := details.get("arch") or manifest.settings.get("arch"):
+        facts["architecture"] = arch
+    facts |= {
+        name.replace("_", " "): ", ".join(details[name]) for name in ("trained_on", "held_out") if details.get(name)
+    }
+    if manifest.kind == "dataset":
+        shown = {name: manifest.settings.get(name) for name in ("rate_hz", "unit", "window", "channels")}
+        facts |= {name: ", ".join(v) if isinstance(v, list) else str(v) for name, v in shown.items() if v}
+    if winner := details.get("winner"):
+        facts["winner"] = ", ".join(f"{name} {_cell(value)}" for name, value in winner["config"].items())
+        facts["its mean over the search's folds"] = f"{_percent(winner['score'])} balanced, which flatters it"
+    if facts:
+        yield _grid(facts)
+    if manifest.kind == "results":
+        yield from _answers(stored)
+    if "comparison" in details:
+        yield from _comparison(manifest)
+    elif details.get("metrics"):
+        yield from _metrics(
+            details["metrics"], f"{manifest.origin} data; {details.get('protocol', 'the labels given')}"
+        )
+    yield from manifest.notes
+
+
+def _answers(stored: Stored) -> Iterator[RenderableType]:
+    name, columns = {
+        "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "action"]),
+        "state": ("machines", ["machine", "logged_hours", "utilisation", "energy_kwh", "non_cutting_energy_kwh"]),
+    }[stored.manifest.task]
+    rows = stored.table(name).select(columns)
+    yield _table(columns, (map(_cell, row) for row in rows.head(_MOST_ROWS).rows()))
+    if len(rows) > _MOST_ROWS:
+        yield f"The first {_MOST_ROWS} of {len(rows):,} {name}."
+    if alerts := sum(part.rows for part in stored.parts("alerts")):
+        yield f"Alerts: {alerts:,}."
+
+
+def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
+    yield f"Accuracy {_percent(scores['accuracy'])}, balanced accuracy {_percent(scores['balanced_accuracy'])} ({about})"
+    if "wear_mae_um" in scores:
+        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {_percent(scores['wear_coverage'])}"
+    rows = zip(scores["classes"], scores["confusion"], scores["precision"], scores["recall"], strict=True)
+    yield _table(
+        ["true \\ predicted", *scores["classes"], "precision", "recall"],
+        (
+            [name, *map(_cell, counts), _percent(precision), _percent(recall)]
+            for name, counts, precision, recall in rows
+        ),
+    )
+
+
+def _comparison(manifest: Manifest) -> Iterator[RenderableType]:
+    details = manifest.details
+    yield f"Balanced accuracy ({manifest.origin} data; {details['protocol']}; seeds: {len(details['seeds'])})"
+    rows = [
+        {"arch": each["arch"]}
+        | {fold: _percent(score) for fold, score in each["by_fold"].items()}
+        | {
+            "mean": _percent(each["balanced_accuracy"]),
+            "± seeds": _percent(each["spread_over_seeds"]),
+            "pooled": _percent(each["metrics"]["balanced_accuracy"]),
+            "wear MAE µm": _cell(each["metrics"].get("wear_mae_um")),
+            "coverage": _percent(each["metrics"].get("wear_coverage")),
+            "train s": _cell(each["train_s"]),
+            "predict s": _cell(each["predict_s"]),
+        }
+        for each in details["comparison"]
+    ]
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    yield _table(columns, ([row[name] for name in columns] for row in rows))
+
+
+def _grid(facts: dict[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in facts.items():
+        grid.add_row(f"  {name}", value)
+    return grid
+
+
+def _table(columns: list[str], rows: Iterable[Iterable[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    for position, name in enumerate(columns):
+        table.add_column(name, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "" if value is None else f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,83 @@
+"""One fit and its test: the piece of work that train, evaluate and tune are all made of."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from millsight.files.keys import key
+from millsight.files.output import Record, Staging
+from millsight.files.stored import Stored
+from millsight.learning.architecture import Examples, Fitted, Session
+from millsight.learning.fitting import Fit, tally_examples
+from millsight.learning.metrics import Tally
+from millsight.learning.model import Model
+from millsight.settings import Recipe, Settings, check
+from millsight.task import task_named
+
+
+@dataclass(frozen=True)
+class Experiment:
+    fit: Fit
+    tested: list[str]
+    """The groups to test on."""
+    settings: Settings
+    staging: Staging
+    keeps_model: bool = False
+    labels: dict[str, str | int] = field(default_factory=dict)
+    """If there are any, the test's predictions are kept, with these as their first columns."""
+    start: Stored | None = None
+    """A model to adapt."""
+
+    @property
+    def is_leaky(self) -> bool:
+        return self.settings.preset == "paper-leaky"
+
+    @property
+    def key(self) -> str:
+        answering = self.settings.model_dump(include={"preset", "workers", "min_state_s", "wear_limit_um"})
+        start = self.start and self.start.version
+        return key(self.fit.dependencies, self.tested, answering, self.keeps_model, self.labels, start)
+
+    @property
+    def protocol(self) -> str:
+        """What its score is worth, in words."""
+        if self.is_leaky:
+            return "LEAKY: a random 80/20 split, with copies of one example on both sides"
+        return f"whole {task_named(self.fit.card.task).groups} held out"
+
+    def with_recipe(self, changes: dict[str, Any]) -> "Experiment":
+        card = self.fit.card.model_copy(update={"recipe": check(Recipe, self.fit.card.recipe.model_dump() | changes)})
+        return replace(self, fit=replace(self.fit, card=card))
+
+    def run(self) -> Record:
+        """All of it in this process."""
+        examples = self.fit.split_examples()[0] if self.is_leaky else self.fit.examples()
+        return self.conclude(self.train(examples, Session()))
+
+    def train(self, examples: Examples, session: Session) -> Fitted:
+        began = time.perf_counter()
+        start = Model.load(self.start).weights if self.start else None
+        fitted = self.fit.run(examples, replace(session, start=start))
+        return Fitted(fitted.weights, fitted.log | {"train_s": time.perf_counter() - began})
+
+    def conclude(self, fitted: Fitted) -> Record:
+        """Calibrate and test. The record's facts are the ``tally`` and the training ``log``, with the times."""
+        began = time.perf_counter()
+        needs_calibration = self.keeps_model or self.labels
+        model = self.fit.finish(fitted) if needs_calibration else Model(self.fit.card, fitted.weights, {})
+        parts = [model.save(self.staging)] if self.keeps_model else []
+        calibrated = time.perf_counter()
+        tally: Tally = {}
+        if self.is_leaky:
+            tally = tally_examples(model, self.fit.split_examples()[1])
+        elif self.tested:
+            predictions, tally = self.fit.test(model, self.tested, self.settings)
+            if self.labels:
+                labels = {name: pl.lit(value) for name, value in self.labels.items()}
+                parts.append(
+                    self.staging.put_table("predictions", predictions.select(**labels).join(predictions, how="cross"))
+                )
+        times = {"train_s": fitted.log["train_s"] + calibrated - began, "predict_s": time.perf_counter() - calibrated}
+        return Record.of(parts, tally=tally, log=fitted.log | times)

@@ -1,0 +1,123 @@
+"""Raw files and a model to results: predict each unit, answer for each group, then look at all groups together."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+
+from millsight.errors import MillsightError
+from millsight.files.keys import key
+from millsight.files.output import Output, Record, Staging
+from millsight.files.stored import Stored, read_parquet
+from millsight.learning.metrics import add, metrics
+from millsight.learning.model import Model, architecture_named, card_of
+from millsight.settings import Settings
+from millsight.stages import cluster
+from millsight.stages.scan import scan
+from millsight.stages.spread import Job, one_by_one, spread
+from millsight.task import Tables, Transform, Unit, task_named
+
+_ANSWER_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "wear_limit_um"}
+_ROW_COST = 200
+
+Urls = dict[str, list[str]]
+"""Of each table's parts."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The three steps as workers run them, built from the saved model alone."""
+
+    model: str
+    version: str
+    task: str
+    transform: Transform
+    settings: Settings
+    staging: Staging
+
+    def predict(self, unit: Unit) -> Record:
+        task = task_named(self.task)
+        recordings, model = task.assemble(unit, self.transform), _load(self.model, self.version)
+        tables = task.predict(recordings, model, self.settings, budget=None) if recordings else {}
+        return self._stage(tables, group=unit.group)
+
+    def answer(self, group: tuple[str, Urls]) -> Record:
+        predictions = {name: _read(urls) for name, urls in group[1].items()}
+        tables, tally = task_named(self.task).answer(predictions, self.transform, self.settings)
+        return self._stage(tables, group=group[0], tally=tally)
+
+    def conclude(self, urls: Urls) -> Record:
+        return self._stage(
+            task_named(self.task).conclude(lambda name: _read(urls[name]), self.transform, self.settings)
+        )
+
+    def _stage(self, tables: Tables, *, group: str | None = None, **facts: object) -> Record:
+        return Record.of((self.staging.put_table(name, rows, group=group) for name, rows in tables.items()), **facts)
+
+
+def score(model_folder: str, source: str, results: str, settings: Settings) -> Stored:
+    model = Stored.open(model_folder, "model")
+    card, task = card_of(model), task_named(model.manifest.task)
+    architecture = architecture_named(card.task, card.arch)
+    cluster.require_shared(model_folder)
+    with scan(card.task, source, results, "results", settings, card.transform) as read:
+        output, transform = read.output, read.arranged.transform
+        scorer = Scorer(model_folder, model.version, card.task, transform, settings, output.staging)
+        predicting = key("predict", scorer.version, transform, settings.wear_limit_um)
+        units = [Job(key(predicting, unit.key), unit.cost * architecture.cost, unit) for unit in read.arranged.units]
+        gpu = cluster.GPU_SHARE * architecture.learner.iterative
+        predicted = spread(one_by_one(scorer.predict), units, output, title="Predicting", gpu=gpu)
+
+        asked = settings.model_dump(include=_ANSWER_SETTINGS)
+        of_group = defaultdict(list)
+        for job, record in zip(units, predicted, strict=True):
+            if record.files:
+                of_group[job.item.group].append(record)
+        if not of_group:
+            raise MillsightError(f"{source} holds no data for the machines and times asked for.")
+        answering = key("answer", transform, asked)
+        groups = [
+            Job(key(answering, _files(own)), _cost(own), (group, _urls(own, output))) for group, own in of_group.items()
+        ]
+        answered = spread(one_by_one(scorer.answer), groups, output, title=f"Answering for {task.groups}")
+        fleet = Job(key(answering, "conclude", _files(answered)), _cost(answered), _urls(answered, output))
+        concluded = spread(one_by_one(scorer.conclude), [fleet], output, title="Concluding")
+
+        scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
+        seen = [group for group in of_group if group in model.manifest.details["trained_on"]]
+        caveat = f"The model was trained on {task.groups} of these names, so this is no held-out score: "
+        return read.commit(
+            [part for record in (*answered, *concluded) for part in record.parts],
+            notes=[caveat + ", ".join(seen)] if scores and seen else [],
+            settings=transform | settings.model_dump(mode="json", include=_ANSWER_SETTINGS, exclude_none=True),
+            details={"arch": card.arch, "model_origin": model.manifest.origin, "metrics": scores},
+        )
+
+
+@lru_cache(maxsize=1)
+def _load(folder: str, version: str) -> Model:
+    """Once in each worker."""
+    stored = Stored.open(folder, "model")
+    if stored.version != version:
+        raise MillsightError(f"{folder} was trained again while it was scoring. Run the command again.")
+    return Model.load(stored)
+
+
+def _read(urls: list[str]) -> pl.DataFrame:
+    return pl.concat(map(read_parquet, urls))
+
+
+def _files(records: list[Record]) -> list[list[str]]:
+    return [record.files for record in records]
+
+
+def _cost(records: list[Record]) -> int:
+    return _ROW_COST * sum(part.rows for record in records for part in record.parts)
+
+
+def _urls(records: list[Record], output: Output) -> Urls:
+    urls = defaultdict(list)
+    for part in (part for record in records for part in record.parts):
+        urls[part.table].append(output.url(part.name))
+    return dict(urls)

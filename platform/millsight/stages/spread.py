@@ -1,0 +1,113 @@
+"""Doing many pieces of work on Ray Data, each at most once: what an earlier run finished is recalled instead."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from millsight.errors import MillsightError
+from millsight.files.output import Output, Record
+from millsight.files.sources import OUTPUT_MARKER
+from millsight.stages import cluster
+from millsight.stages.progress import progress
+
+T = TypeVar("T")
+Work = Callable[[list[T]], list[Record]]
+
+MB = 2**20
+LEAST_TASK, MOST_TASK = 8 * MB, 128 * MB
+WORTH_STARTING_RAY = 2048 * MB
+"""Less work than this is done before Ray would have started."""
+_RETRIES = 5
+"""After a lost worker. Ray's default is to retry for ever."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    key: str
+    """Derived from all that the result depends on."""
+    cost: int
+    """The bytes of CSV that would take as long to read."""
+    item: T
+
+
+def one_by_one(work: Callable[[T], Record]) -> Work[T]:
+    return partial(_each, work)
+
+
+def _each(work: Callable[[T], Record], items: list[T]) -> list[Record]:
+    return [work(item) for item in items]
+
+
+def spread(work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str, gpu: float = 0) -> list[Record]:
+    """The record of each job. ``gpu`` is the share of one that a task takes, where the cluster has any."""
+    records = {job.key: output.recall(job.key) for job in jobs}
+    pending = list({job.key: job for job in jobs if records[job.key] is None}.values())
+    if pending:
+        with progress(title, len(pending)) as show:
+            done = 0
+            for finished in _run(work, pending, output, gpu):
+                output.remember(finished)
+                records |= finished
+                show(done := done + len(finished))
+    return [record for job in jobs if (record := records[job.key])]
+
+
+def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Iterator[dict[str, Record]]:
+    total = sum(job.cost for job in jobs)
+    if not cluster.is_at_hand() and (len(jobs) == 1 or total < WORTH_STARTING_RAY):
+        yield from (_do(work, pack) for pack in _packs(jobs, MOST_TASK))
+        return
+
+    capacity = cluster.Capacity.of_cluster()
+    import ray.data
+
+    cluster.data_context()
+    packs = _packs(jobs, int(np.clip(total / (4 * max(capacity.total("CPU"), 1)), LEAST_TASK, MOST_TASK)))
+    need = capacity.share(len(packs), gpu=gpu) if gpu else {"CPU": 1}
+    if not capacity.places(need):
+        raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
+    task = partial(_task, work, f"{output.folder}/{OUTPUT_MARKER}", int(need["CPU"]))
+    tasks = ray.data.from_items([{"pack": pickle.dumps(pack)} for pack in packs], override_num_blocks=len(packs))
+    # Without `max_calls=0`, Ray gives each GPU task a new process, which would load the model again.
+    done = tasks.map(task, num_cpus=need["CPU"], num_gpus=need.get("GPU", 0), max_calls=0, max_retries=_RETRIES)
+    try:
+        for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+            for result in map(pickle.loads, batch["result"].to_pylist()):
+                if isinstance(result, Exception):
+                    raise result
+                yield result
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise MillsightError(
+            f"A task lost its worker {_RETRIES + 1} times ({type(error).__name__}), as when it runs out of memory. "
+            "Finished work is kept for the next run."
+        ) from error
+
+
+def _packs(jobs: list[Job[T]], size: int) -> list[list[Job[T]]]:
+    packs: list[list[Job[T]]] = []
+    room = 0
+    for job in jobs:
+        if job.cost > room:
+            packs.append([])
+            room = size
+        packs[-1].append(job)
+        room -= job.cost
+    return packs
+
+
+def _do(work: Work[T], pack: list[Job[T]]) -> dict[str, Record]:
+    return dict(zip((job.key for job in pack), work([job.item for job in pack]), strict=True))
+
+
+def _task(work: Work[T], marker: str, threads: int, row: dict[str, Any]) -> dict[str, Any]:
+    """Failures with a plain cause travel as values, so that Ray neither retries nor wraps them."""
+    try:
+        cluster.require_visible([marker])
+        cluster.use_threads(threads)
+        return {"result": pickle.dumps(_do(work, pickle.loads(row["pack"])))}
+    except (MillsightError, OSError) as error:
+        return {"result": pickle.dumps(error)}
