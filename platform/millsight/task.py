@@ -118,6 +118,9 @@ class Task(Protocol[Recording]):
     def calibrate(self, recordings: Iterator[Recording], model: "Model") -> Weights:
         """Fit what a model needs besides its classifier, on its training groups."""
 
+    def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: "Model") -> Tables:
+        """Small tables for a model's report, from the training ``parts`` of a dataset's tables."""
+
     def predict(self, recordings: list[Recording], model: "Model", settings: Settings, *, budget: int | None) -> Tables:
         """Raw predictions. With a ``budget``, a slow model may try only that many labelled samples of each class."""
 

@@ -17,7 +17,9 @@ Results = Annotated[str | None, Argument(metavar="RESULTS")]
 Config = Annotated[str | None, _option("The plant's file; by default $MILLSIGHT_CONFIG or millsight.yaml.", "FILE")]
 
 Labels = Annotated[str | None, _option("A table of measured wear, or of states.", "FILE")]
-Columns = Annotated[str | None, _option("The channels of a cut, or the power columns to add up.", "A,B")]
+Columns = Annotated[
+    str | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")
+]
 Rate = Annotated[float | None, _option("The sample rate of logs with no clock.", "HZ")]
 Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin.", "ZONE")]
 DateOrder = Annotated[str | None, _option("day-first or month-first, where dates read both ways.", "ORDER")]

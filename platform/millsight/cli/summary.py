@@ -77,9 +77,9 @@ def _answers(stored: Stored) -> Iterator[RenderableType]:
 
 
 def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
-    yield f"Accuracy {_percent(scores['accuracy'])}, balanced accuracy {_percent(scores['balanced_accuracy'])} ({about})"
+    yield f"Accuracy {scores['accuracy']:.1%}, balanced accuracy {scores['balanced_accuracy']:.1%} ({about})"
     if "wear_mae_um" in scores:
-        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {_percent(scores['wear_coverage'])}"
+        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {scores['wear_coverage']:.1%}"
     rows = zip(scores["classes"], scores["confusion"], scores["precision"], scores["recall"], strict=True)
     yield _table(
         ["true \\ predicted", *scores["classes"], "precision", "recall"],

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -67,7 +68,9 @@ class Experiment:
         began = time.perf_counter()
         needs_calibration = self.keeps_model or self.labels
         model = self.fit.finish(fitted) if needs_calibration else Model(self.fit.card, fitted.weights, {})
-        parts = [model.save(self.staging)] if self.keeps_model else []
+        parts = []
+        if self.keeps_model:
+            parts = [model.save(self.staging), *starmap(self.staging.put_table, self.fit.illustrate(model).items())]
         calibrated = time.perf_counter()
         tally: Tally = {}
         if self.is_leaky:

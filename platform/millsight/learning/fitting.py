@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from millsight.task import Tables, task_named
 TEST_SAMPLES = 300
 """Of each class: what a slow model is tested on."""
 _CALIBRATION_PARTS = 400
+_ILLUSTRATED_PARTS = 4
 
 
 def labelled_groups(dataset: Stored) -> list[str]:
@@ -92,6 +93,13 @@ class Fit:
         recordings: Iterator[Any] = chain.from_iterable(_recordings(self.dataset, part) for part in spread)
         model.calibration = task_named(self.card.task).calibrate(recordings, model)
         return model
+
+    def illustrate(self, model: Model) -> Tables:
+        def parts(table: str) -> Iterator[pl.DataFrame]:
+            own = (part for part in self.dataset.parts(table) if part.group in self.groups)
+            return (read_parquet(self.dataset.url(part)) for part in islice(own, _ILLUSTRATED_PARTS))
+
+        return task_named(self.card.task).illustrate(parts, model)
 
     def test(self, model: Model, groups: Sequence[str], settings: Settings) -> tuple[pl.DataFrame, Tally]:
         """Predict other groups just as scoring would: their answers, and the tally against their labels."""

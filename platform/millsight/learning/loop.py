@@ -64,7 +64,7 @@ def train(network: nn.Sequential, examples: Examples, card: Card, session: Sessi
                     logits.float(), output_of[y[rows].long()], class_weights, ignore_index=UNLABELLED
                 )
                 optimizer.zero_grad()
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
                 optimizer.step()
                 seen, steps, total_loss = seen + len(rows), steps + 1, total_loss + loss.detach() * len(rows)
         mean_loss = float(np.mean(_gather(total_loss.item() / seen)))

@@ -51,9 +51,14 @@ def to_tensors(arrays: Weights) -> dict[str, Tensor]:
     return {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in arrays.items()}
 
 
-def classifier(module: str, weights: Weights, card: Card) -> Classifier:
+def load(module: str, weights: Weights, card: Card) -> nn.Sequential:
     network = build(module, card).eval()
     network.load_state_dict(to_tensors(weights))
+    return network
+
+
+def classifier(module: str, weights: Weights, card: Card) -> Classifier:
+    network = load(module, weights, card)
     codes, classes = class_codes(card), len(task_named(card.task).classes)
 
     @torch.inference_mode()

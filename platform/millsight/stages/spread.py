@@ -67,7 +67,7 @@ def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Itera
 
     cluster.data_context()
     packs = _packs(jobs, int(np.clip(total / (4 * max(capacity.total("CPU"), 1)), LEAST_TASK, MOST_TASK)))
-    need = capacity.share(len(packs), gpu=gpu) if gpu else {"CPU": 1}
+    need = capacity.share(len(packs), gpu=gpu) if gpu else {"CPU": 1.0}
     if not capacity.places(need):
         raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
     task = partial(_task, work, f"{output.folder}/{OUTPUT_MARKER}", int(need["CPU"]))
@@ -75,8 +75,8 @@ def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Itera
     # Without `max_calls=0`, Ray gives each GPU task a new process, which would load the model again.
     done = tasks.map(task, num_cpus=need["CPU"], num_gpus=need.get("GPU", 0), max_calls=0, max_retries=_RETRIES)
     try:
-        for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
-            for result in map(pickle.loads, batch["result"].to_pylist()):
+        for batch in done.iter_batches(batch_size=None, prefetch_batches=0):
+            for result in map(pickle.loads, batch["result"]):
                 if isinstance(result, Exception):
                     raise result
                 yield result

@@ -31,7 +31,7 @@ def tune(dataset_folder: str, out: str, settings: Settings) -> Stored:
     trials = settings.trials or (None if is_grid else TRIALS)
     tests = _test_folds(groups, settings)
     # The first search chooses the saved model. A nested sweep has one more for each test fold.
-    searches = ({"all": []} if settings.nested or not tests else {}) | tests
+    searches: dict[str, list[str]] = ({"all": []} if settings.nested or not tests else {}) | tests
     cluster.require_shared(dataset_folder)
 
     with claim(out, "sweep") as output:

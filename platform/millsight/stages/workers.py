@@ -83,7 +83,7 @@ def _shards(experiment: Experiment, workers: int) -> list[Any]:
     cluster.data_context()
     fit = experiment.fit
     draws = [{"draw": pickle.dumps(draw)} for draw in plan_draws(fit.dataset, fit.card, fit.groups)]
-    examples = ray.data.from_items(draws, override_num_blocks=len(draws))
+    examples: ray.data.Dataset = ray.data.from_items(draws, override_num_blocks=len(draws))
     examples.context.execution_options.preserve_order = True
     examples = examples.map_batches(lambda rows: pickle.loads(rows["draw"][0])(), batch_size=None)
     try:
@@ -94,7 +94,8 @@ def _shards(experiment: Experiment, workers: int) -> list[Any]:
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
-        yield (error := getattr(error, "cause", None) or error.__cause__)
+        yield error
+        error = getattr(error, "cause", None) or error.__cause__
 
 
 @dataclass

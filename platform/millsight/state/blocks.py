@@ -138,7 +138,7 @@ def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTran
         owner[positions(start_ns, last_ns + bridge)] = index
     starts = run_starts(owner)
     spans = [
-        Span(*block.files[owner[start]][:2], int(start), int(stop))
+        Span(block.files[owner[start]][0], block.files[owner[start]][1], int(start), int(stop))
         for start, stop in pairwise([*starts, ticks])
         if owner[start] >= 0
     ]

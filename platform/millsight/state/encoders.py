@@ -39,8 +39,11 @@ class Steps(Encoder):
     def fit(self, x: Tensor) -> None:
         self.size.copy_(typical_size(x))
 
-    @torch.autocast("cuda", enabled=False)  # small changes on a large level need all of float32
     def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):  # small changes on a large level need all of float32
+            return self._features(x)
+
+    def _features(self, x: Tensor) -> Tensor:
         x = x * (self.gain(x, 1) / self.size)
         changes = functional.pad(x.diff(), (1, 0)).nan_to_num_().unflatten(1, (-1, self.step))
         level = x.unflatten(1, (-1, self.step)) @ x.new_full((self.step, 1), 1 / self.step)

@@ -15,11 +15,11 @@ def stretched(magnitudes: Tensor) -> Tensor:
 
 
 def squared(image: Tensor) -> Tensor:
-    return functional.interpolate(image, (_WORKING_SIZE, _WORKING_SIZE), mode="bilinear")  # type: ignore[no-any-return]
+    return functional.interpolate(image, (_WORKING_SIZE, _WORKING_SIZE), mode="bilinear")
 
 
 def enlarge(image: Tensor) -> Tensor:
-    return functional.interpolate(image.contiguous(memory_format=torch.channels_last), (SIZE, SIZE), mode="bilinear")  # type: ignore[no-any-return]
+    return functional.interpolate(image.contiguous(memory_format=torch.channels_last), (SIZE, SIZE), mode="bilinear")
 
 
 def coloured(log_magnitudes: Tensor) -> Tensor:

@@ -26,12 +26,12 @@ class Labels:
 
     def of_track(self, machine: str | None, file_starts: dict[str, int]) -> Ints:
         """Rows of start, end and state in the track's own time. A track with no clock has no ``machine``."""
-        marks = [np.empty((0, 3), np.int64)]
+        marks: list[Ints] = [np.empty((0, 3), np.int64)]
         if machine is not None and machine.casefold() in self._by_machine:
             marks.append(self._by_machine[machine.casefold()])
         for name, start in file_starts.items():
             if name.casefold() in self._by_file:
-                marks.append(self._by_file[name.casefold()] + [start, start, 0])
+                marks.append(self._by_file[name.casefold()] + np.array([start, start, 0]))
         return np.concatenate(marks)
 
     def __len__(self) -> int:

@@ -62,7 +62,7 @@ def log_scalograms(windows: Tensor, transform: StateTransform) -> Tensor:
     """
     parts = (windows - windows.mean(-1, keepdim=True)) @ _wavelet_matrix(transform, windows.device)
     real, imaginary = parts.square_().unflatten(1, (2, transform.scales, -1)).unbind(1)
-    return (real + imaginary).add_(_FLOOR**2).log_().mul_(0.5)
+    return torch.add(real, imaginary).add_(_FLOOR**2).log_().mul_(0.5)
 
 
 @lru_cache(maxsize=2)

@@ -2,17 +2,23 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from functools import partial
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from millsight.errors import UsageError
+from millsight.files.reading import LogOptions, log_span
 from millsight.files.slices import Slice
+from millsight.files.sources import SourceFile
 from millsight.settings import MAX_GRID_HZ, Settings
 from millsight.state.transform import SECOND, StateTransform
+from millsight.task import Probe, Transform
 
 SLOWEST_SHARE = 1 / 25
 """A log this much slower than the fleet's median does not get to set the grid."""
+_DAY = 86_400 * SECOND
 _UNITS = {"W": "watts", "A": "amperes", "": "no known unit"}
 
 
@@ -32,6 +38,27 @@ def span_asked(settings: Settings) -> tuple[int | None, int | None]:
     if since is not None and until is not None and since >= until:
         raise UsageError("--since must be before --until.")
     return since, until
+
+
+def files_asked(
+    files: list[SourceFile], options: LogOptions, settings: Settings, fixed: Transform | None, probe: Probe
+) -> list[SourceFile]:
+    """Leave out the files that, at a glance, hold nothing of the machines and times asked for, or of their context."""
+    (since, until), machines = span_asked(settings), {name.casefold() for name in settings.machine}
+    if since is None and until is None and not machines:
+        return files
+    transform = StateTransform(**fixed) if fixed else None
+    context = transform.context * transform.period_ns if transform else _DAY
+    margin = 2 * context + round(settings.max_gap_s * SECOND)
+
+    def is_needed(span: dict[str, Any]) -> bool:
+        other_machines = machines and span["machines"] and not machines & {m.casefold() for m in span["machines"]}
+        before = since is not None and span["last_ns"] is not None and span["last_ns"] + margin < since
+        after = until is not None and span["first_ns"] is not None and span["first_ns"] - margin > until
+        return not (other_machines or before or after)
+
+    spans = probe(files, partial(log_span, options=options))
+    return [file for file, span in zip(files, spans, strict=True) if span is None or is_needed(span)]
 
 
 def settle(slices: list[Slice], settings: Settings) -> StateTransform:

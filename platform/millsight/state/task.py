@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints, Weights
+from millsight.errors import MillsightError
 from millsight.files.reading import LogOptions
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
@@ -23,6 +24,8 @@ from millsight.state.trace import Trace
 from millsight.state.transform import SECOND, StateTransform
 from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
 from millsight.vocabulary import STATES
+
+_EXAMPLES = 4
 
 
 class State:
@@ -49,7 +52,9 @@ class State:
             timezone=settings.timezone,
             date_order=settings.date_order,
         )
-        return Survey(files, LogReader(options, settings.max_gap_s), notes)
+        return Survey(
+            selection.files_asked(files, options, settings, fixed, probe), LogReader(options, settings.max_gap_s), notes
+        )
 
     def arrange(
         self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
@@ -57,6 +62,9 @@ class State:
         if settings.machine:
             asked = {name.casefold() for name in settings.machine}
             slices = [piece for piece in slices if piece.facts["machine"].casefold() in asked]
+            found = {piece.facts["machine"].casefold() for piece in slices}
+            if absent := [name for name in settings.machine if name.casefold() not in found]:
+                raise MillsightError(f"{source} has no usable log of {', '.join(absent)} in the time asked for.")
         transform = StateTransform(**fixed) if fixed else selection.settle(slices, settings)
         transform = transform.model_copy(update=settings.model_dump(include={"max_gap_s"}, exclude_unset=True))
         rejects = selection.misfits(slices, transform, settings, needed_by="the model" if fixed else "the dataset")
@@ -102,6 +110,12 @@ class State:
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         return runs.fit_envelope(recordings)
+
+    def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
+        if not (tables := list(parts("scalograms"))):
+            return {}
+        shuffled = pl.concat(tables).sample(fraction=1, shuffle=True, seed=0)
+        return {"examples": shuffled.filter(pl.int_range(pl.len()).over("state") < _EXAMPLES)}
 
     def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> Tables:
         transform = StateTransform(**model.card.transform)

@@ -13,11 +13,11 @@ from millsight.vocabulary import UNLABELLED
 _CHUNK_TICKS = 2**16
 _SCHEMA = pl.Schema(
     {
-        "group": pl.String,
-        "file": pl.String,
-        "clocked": pl.Boolean,
-        "file_start_ns": pl.Int64,
-        "start_ns": pl.Int64,
+        "group": pl.String(),
+        "file": pl.String(),
+        "clocked": pl.Boolean(),
+        "file_start_ns": pl.Int64(),
+        "start_ns": pl.Int64(),
         "signal": pl.List(pl.Float32),
         "labels": pl.List(pl.Int8),
     }

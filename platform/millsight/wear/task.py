@@ -12,6 +12,7 @@ from natsort import natsorted
 from millsight.arrays import Ints, Weights
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
+from millsight.learning.learners import concatenate
 from millsight.learning.metrics import confusion
 from millsight.learning.model import Model
 from millsight.settings import Settings
@@ -22,8 +23,10 @@ from millsight.wear.architectures import ARCHITECTURES
 from millsight.wear.cuts import WearTransform
 from millsight.wear.history import History
 from millsight.wear.labels import Cut
+from millsight.wear.views import Windows
 
 _CUT_COST = 50_000
+_ATTENDED_SAMPLES = 64
 
 
 class Wear:
@@ -103,6 +106,17 @@ class Wear:
         histories = [replace(history, windows=[]) for history in recordings]
         limit_um = model.card.transform["wear_limit_um"]
         return gauge.fit_gauge(histories, method=method, limit_um=limit_um, seed=model.card.recipe.seed)
+
+    def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
+        view = model.architecture.view
+        if not isinstance(view, Windows):
+            return {}
+        from millsight.wear.attention import mean_attention
+
+        quota, rng = np.full(len(STAGES), _ATTENDED_SAMPLES), np.random.default_rng(0)
+        labelled = (rows for rows in parts("samples") if rows["stage"].count())
+        drawn = [view.draw(rows, model.card, quota, rng) for rows in labelled]
+        return mean_attention(model, concatenate(drawn))
 
     def predict(self, recordings: list[History], model: Model, settings: Settings, *, budget: int | None) -> Tables:
         (history,), view = recordings, model.architecture.view
