@@ -90,3 +90,5 @@ class Architecture:
     paper_grid: Space = field(default_factory=dict)
     cost: int = 1
     """Roughly, how many times longer predicting takes than reading."""
+    caveat: str = ""
+    """Shown beside its scores."""

@@ -11,7 +11,7 @@ from natsort import natsorted
 
 from millsight.errors import MillsightError
 from millsight.files.stored import Part, Stored, read_parquet
-from millsight.learning.architecture import Card, Examples, Fitted, Session
+from millsight.learning.architecture import Architecture, Card, Examples, Fitted, Session
 from millsight.learning.drawing import plan_draws
 from millsight.learning.learners import concatenate
 from millsight.learning.metrics import Tally, add, confusion
@@ -75,15 +75,18 @@ class Fit:
         return self.card, self.groups, self.dataset.version
 
     @property
+    def architecture(self) -> Architecture:
+        return architecture_named(self.card.task, self.card.arch)
+
+    @property
     def iterative(self) -> bool:
-        return architecture_named(self.card.task, self.card.arch).learner.iterative
+        return self.architecture.learner.iterative
 
     def examples(self) -> Examples:
         return Examples.held(concatenate([draw() for draw in plan_draws(self.dataset, self.card, self.groups)]))
 
     def run(self, examples: Examples, session: Session) -> Fitted:
-        learner = architecture_named(self.card.task, self.card.arch).learner
-        return learner.fit(examples, self.card, session)
+        return self.architecture.learner.fit(examples, self.card, session)
 
     def finish(self, fitted: Fitted) -> Model:
         """Add the task's calibration to a fitted classifier."""

@@ -55,6 +55,7 @@ def evaluate(dataset_folder: str, out: str, settings: Settings) -> Stored:
             task=name,
             origin=dataset.manifest.origin,
             settings={arch: fit.card.recipe.model_dump(mode="json") for (arch, _, _), fit in reversed(fits.items())},
+            notes=sorted({fit.architecture.caveat for fit in fits.values()} - {""}),
             details={
                 "protocol": experiments[0].protocol,
                 "folds": folds,

@@ -1,8 +1,10 @@
 """One hyperparameter search on Ray Tune. A trial is a configuration, tried on each fold in turn."""
 
+import io
 import logging
 import os
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from itertools import count, product, takewhile
 from typing import Any
@@ -84,13 +86,16 @@ class Search:
             def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
                 keep(trial.last_result["report"][0])
 
+            def __reduce__(self) -> tuple[Any, ...]:  # Tune pickles its callbacks, for a restore that we never use
+                return tune.Callback, ()
+
         def trainable(config: Config) -> None:
             cluster.use_threads(int(need.get("CPU", 1)))
             self._try(config, scratch, lambda trial: tune.report({"score": trial["score"], "report": [trial]}))
 
         stopping = ASHAScheduler(max_t=len(self.folds), reduction_factor=2) if self.trials else None
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        with patch.dict(os.environ, _QUIET):
+        with patch.dict(os.environ, _QUIET), redirect_stdout(io.StringIO()):
             results = tune.Tuner(
                 tune.with_resources(trainable, need),
                 tune_config=tune.TuneConfig(

@@ -49,6 +49,7 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
             task=name,
             origin=dataset.manifest.origin,
             settings=fit.card.model_dump(mode="json"),
+            notes=[fit.architecture.caveat] if fit.architecture.caveat else [],
             details=details,
             inputs={"dataset": dataset.version} | ({"model": start.version} if start else {}),
             parts=record.parts,

@@ -8,6 +8,9 @@ from millsight.wear import staging
 from millsight.wear.views import WholeCuts, Windows, cut_numbers, plain_statistics
 
 _FOREST_SPACE: Space = {"trees": [100, 200, 400], "min_leaf": Range(low=1, high=16, log=True)}
+_COUNTING = (
+    "counting sees only the cut number. PHM2010's stages are defined by it, so there its stage score says nothing."
+)
 
 
 def _fit_stages(batch: Batch, card: Card) -> Weights:
@@ -43,7 +46,7 @@ ARCHITECTURES = {
         WholeCuts(staging.features, "default"), Estimator(_fit_stages, staging.predict), space=_FOREST_SPACE
     ),
     "forest": Architecture(WholeCuts(plain_statistics, "forest"), FOREST, space=_FOREST_SPACE),
-    "counting": Architecture(WholeCuts(cut_numbers, "counting"), THRESHOLDS),
+    "counting": Architecture(WholeCuts(cut_numbers, "counting"), THRESHOLDS, caveat=_COUNTING),
     "cca-cnn": _on_windows("millsight_models.cca_cnn:CcaCnn"),
     "se-cnn": _on_windows("millsight_models.cca_cnn:SeCnn"),
     "cnn": _on_windows("millsight_models.cca_cnn:Cnn"),
