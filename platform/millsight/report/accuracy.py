@@ -1,0 +1,62 @@
+"""Scores, each with the origin of its data and how it was tested."""
+
+from typing import Any
+
+from millsight.files.stored import Manifest
+from millsight.report.blocks import Block, Section, Shaded, Table, Tile
+from millsight.report.wording import label, number, percent
+
+Scores = dict[str, Any]
+"""As ``learning.metrics.metrics`` gives them. Empty where there were no labels."""
+
+CLASS = {"state": "state", "wear": "stage"}
+GROUP = {"state": "machine", "wear": "tool"}
+
+
+def basis(manifest: Manifest) -> str:
+    return f"{manifest.origin} data; {manifest.details.get('protocol', 'against the labels given')}"
+
+
+def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
+    if not scores:
+        return []
+    about = basis(manifest)
+    shown = [
+        Tile(percent(scores["balanced_accuracy"], 1), "Balanced accuracy", about),
+        Tile(percent(scores["accuracy"], 1), "Accuracy", about),
+    ]
+    if "wear_mae_um" in scores:
+        shown.append(Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", about))
+        if scores["wear_coverage"]:
+            shown.append(Tile(percent(scores["wear_coverage"]), "Of measurements lie in the 90% interval", about))
+    return shown
+
+
+def confusion(scores: Scores, manifest: Manifest) -> list[Block]:
+    kind, counted = CLASS[manifest.task], "Cuts" if manifest.task == "wear" else "Samples"
+    classes, matrix = scores["classes"], scores["confusion"]
+    columns: dict[str, list[str | Shaded]] = {f"True {kind}": [label(name) for name in classes]}
+    for position, name in enumerate(classes):
+        shares = [row[position] / max(sum(row), 1) for row in matrix]
+        columns[label(name)] = [Shaded(percent(share, 1) if share else "", share) for share in shares]
+    columns[counted] = [number(sum(row)) for row in matrix]
+    columns["Precision"] = [percent(share, 1) for share in scores["precision"]]
+    wear = f" Wear was off by {number(scores['wear_mae_um'], 'µm')} on average." if "wear_mae_um" in scores else ""
+    lead = (
+        f"Balanced accuracy, the mean of the diagonal, is {percent(scores['balanced_accuracy'], 1)} "
+        f"({basis(manifest)}).{wear} Each row shows what one true {kind} was taken for."
+    )
+    return [lead, Table(columns)]
+
+
+def section(manifest: Manifest) -> Section:
+    """How far results or a model can be trusted."""
+    if scores := manifest.details.get("metrics"):
+        return Section("Accuracy", confusion(scores, manifest))
+    if manifest.kind != "results":
+        return Section("Accuracy")
+    unmeasured = (
+        f"The {CLASS[manifest.task]}s on this page are a model's estimates, and were not checked against labels. "
+        f"The model was trained on {manifest.details['model_origin']} data, and its own report has its accuracy."
+    )
+    return Section("Accuracy", [unmeasured])

@@ -1,0 +1,109 @@
+"""What a page is made of. All text is plain; the template escapes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+COLOURS = {
+    "off": "#4b5563",
+    "starting": "#a78bda",
+    "standby": "#f2b73f",
+    "spindle_idle": "#de6530",
+    "air_cutting": "#8cc5ea",
+    "cutting": "#1a6baa",
+    "no_data": "#dfe3e8",
+    "initial": "#8cc5ea",
+    "normal": "#1a6baa",
+    "severe": "#de6530",
+}
+"""Of the states and stages. Idling is warm and work is blue, which colour-blind readers can tell apart too."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    value: str
+    name: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A cell that holds a stacked bar: each state's or stage's share of the cell's width."""
+
+    shares: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Shaded:
+    """A cell that is the darker the nearer ``share`` is to one."""
+
+    text: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    urgency: int
+    """0 is the most urgent, and 2 needs nothing done."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, Sequence[str | Bar | Shaded | Badge]]
+    """Each heading's cells. A long table is folded after its first rows."""
+    text_columns: int = 1
+    """So many columns hold text, and the rest numbers."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    figure: dict[str, Any]
+    """Plotly's JSON."""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Side by side."""
+
+    charts: list[Chart]
+
+
+@dataclass(frozen=True)
+class Legend:
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    rows: dict[str, list[str]]
+    """Images as data URLs, by caption."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    values: dict[str, str]
+
+
+Block: TypeAlias = str | Table | Chart | Charts | Legend | Gallery | Facts
+
+
+@dataclass(frozen=True)
+class Section:
+    """With no blocks, it is left out."""
+
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    scope: str
+    finding: str
+    """The one sentence to take away."""
+    tiles: list[Tile]
+    sections: list[Section]

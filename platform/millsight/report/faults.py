@@ -1,0 +1,67 @@
+"""A fleet's alerts, and the evidence for the latest ones."""
+
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+from plotly import graph_objects as go
+
+from millsight.files.stored import Stored
+from millsight.report import parts
+from millsight.report.blocks import Block, Chart, Charts, Section, Table, Tile
+from millsight.report.charts import BLUE, RED, chart, wall_ms
+from millsight.report.wording import count, label, local, words
+from millsight.state.units import FIRST_STATE
+
+MOST_LISTED, MOST_DRAWN = 500, 4
+_BEFORE, _AFTER = timedelta(days=3), timedelta(days=1)
+
+
+def tiles(alerts: pl.DataFrame) -> list[Tile]:
+    machines = count(alerts["machine"].n_unique(), "machine")
+    return [Tile(f"{len(alerts):,}", "Alerts", f"unusual draw on {machines}" if len(alerts) else "none raised")]
+
+
+def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
+    if alerts.is_empty():
+        none = "None was raised. A machine is judged once it has about 12 working hours of logs with a clock."
+        return Section("Alerts", [none])
+    latest = alerts.sort("start", "machine", descending=[True, False]).head(MOST_LISTED)
+    columns = {
+        "Machine": list(latest["machine"]),
+        "Check the": [words(unit) for unit in latest["unit"]],
+        "Judged against": list(latest["basis"]),
+        "From": [local(time, zone) for time in latest["start"]],
+        "To": [local(time, zone) for time in latest["end"]],
+        "Above usual": [f"{excess:.0f}%" for excess in latest["excess_pct"]],
+    }
+    lead = "Spells in which a machine drew more than is usual for its state, the latest first."
+    lead += f" These are the last {len(latest)} of {len(alerts):,}." * (len(alerts) > len(latest))
+    evidence = [_evidence(stored, alert, zone) for alert in latest.head(MOST_DRAWN).iter_rows(named=True)]
+    blocks: list[Block] = [lead, Table(columns, 3), Charts(evidence)]
+    return Section("Alerts", blocks)
+
+
+def _evidence(stored: Stored, alert: dict[str, Any], zone: str) -> Chart:
+    state, own = FIRST_STATE[alert["unit"]], parts.parts_of(stored, "profile", alert["machine"])
+    levels = pl.concat(parts.read(stored, part, ["start", "state", "low"]) for part in own).filter(
+        pl.col("state") == state, pl.col("start").is_between(alert["start"] - _BEFORE, alert["end"] + _AFTER)
+    )
+    during = levels["start"].is_between(alert["start"], alert["end"], closed="left")
+    traces = [
+        go.Scatter(
+            x=wall_ms(rows["start"], zone),
+            y=rows["low"].to_numpy(),
+            mode="markers",
+            marker={"color": colour, "size": 5},
+            hoverinfo="x+y",
+        )
+        for rows, colour in ((levels.filter(~during), BLUE), (levels.filter(during), RED))
+    ]
+    unit = stored.manifest.settings["unit"]
+    caption = f"{alert['machine']}: its low level in each quarter of an hour of {words(state)}. The alert is red."
+    axes = {
+        "xaxis": {"type": "date"},
+        "yaxis": {"title": f"{label(state)}, {unit}".rstrip(", "), "rangemode": "tozero"},
+    }
+    return chart(traces, caption, height=220, **axes)

@@ -1,0 +1,158 @@
+"""The pages of a model and of an evaluation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from plotly import graph_objects as go
+
+from millsight.files.stored import Manifest, Stored
+from millsight.report import accuracy, scalograms
+from millsight.report.accuracy import CLASS, GROUP
+from millsight.report.blocks import COLOURS, Block, Chart, Charts, Page, Section, Table, Tile
+from millsight.report.charts import BLUE, INK, chart, lanes, text
+from millsight.report.wording import count, label, number, percent
+from millsight.vocabulary import STAGES
+
+SUBJECT = {"state": "machine states", "wear": "tool wear"}
+MOST_CURVES = 8
+Curve = list[dict[str, float]]
+
+
+def model_page(stored: Stored) -> Page:
+    manifest, details = stored.manifest, stored.manifest.details
+    trained_on = count(len(details["trained_on"]), GROUP[manifest.task])
+    return Page(
+        title=f"Model of {SUBJECT[manifest.task]}",
+        scope=f"{manifest.settings['arch']} · trained on {trained_on}",
+        finding=finding(manifest),
+        tiles=[
+            *accuracy.tiles(details["metrics"], manifest),
+            Tile(number(details["training"]["train_s"], "s"), "Training time", f"on {trained_on}"),
+        ],
+        sections=[accuracy.section(manifest), *workings(stored)],
+    )
+
+
+def finding(manifest: Manifest) -> str:
+    """What a model's test came to."""
+    if not (scores := manifest.details["metrics"]):
+        return f"No labelled {GROUP[manifest.task]} was held out, so there is no score to trust the model by."
+    wear = (
+        f", and its wear is off by {number(scores['wear_mae_um'], 'µm')} on average" if "wear_mae_um" in scores else ""
+    )
+    return (
+        f"The model names the right {CLASS[manifest.task]} {percent(scores['accuracy'], 1)} of the time{wear} "
+        f"({accuracy.basis(manifest)})."
+    )
+
+
+def workings(model: Stored) -> list[Section]:
+    """How a model learnt and what it looks at, as far as its kind has these."""
+    sections = []
+    if curve := model.manifest.details["training"].get("curve"):
+        sections.append(Section("Learning curve", [_learning({"": curve}, "Mean loss on the training examples.")]))
+    if model.parts("examples"):
+        scales = model.manifest.settings["transform"]["scales"]
+        sections.append(scalograms.section(model.table("examples"), scales=scales))
+    if model.parts("attention"):
+        sections.append(_attention(model.table("attention")))
+    return sections
+
+
+def evaluation_page(stored: Stored) -> Page:
+    manifest, details = stored.manifest, stored.manifest.details
+    ranked = sorted(details["comparison"], key=lambda each: -each["balanced_accuracy"])
+    best, basis = ranked[0], accuracy.basis(manifest)
+    score = percent(best["balanced_accuracy"], 1)
+    sizes = (len(ranked), "architecture"), (len(details["folds"]), "fold"), (len(details["seeds"]), "seed")
+    curves = [
+        _learning(each["curves"], f"{each['arch']}: training loss in each fold.") for each in ranked if each["curves"]
+    ]
+    return Page(
+        title=f"Evaluation of models of {SUBJECT[manifest.task]}",
+        scope=" · ".join(count(*size) for size in sizes),
+        finding=f"{best['arch']} {'does best, with' if len(ranked) > 1 else 'has'} a balanced accuracy of {score} "
+        f"({basis}).",
+        tiles=[
+            Tile(score, "Balanced accuracy, mean of the folds", basis),
+            Tile(percent(min(best["by_fold"].values()), 1), "In its worst fold", basis),
+            *accuracy.tiles(best["metrics"], manifest)[2:],
+        ],
+        sections=[
+            Section("Comparison", _comparison(ranked, basis)),
+            *(
+                Section(f"{each['arch']}, all folds pooled", accuracy.confusion(each["metrics"], manifest))
+                for each in ranked
+            ),
+            Section("Learning curves", [Charts(curves)] if curves else []),
+        ],
+    )
+
+
+def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
+    def column(values: Sequence[Any], shown: Any) -> list[str]:
+        return [shown(value) for value in values] if any(value is not None for value in values) else []
+
+    def share(value: float | None) -> str:
+        return percent(value, 1)
+
+    columns = {
+        "Architecture": [each["arch"] for each in ranked],
+        "Balanced accuracy": [share(each["balanced_accuracy"]) for each in ranked],
+        "Spread over seeds": column([each["spread_over_seeds"] for each in ranked], share),
+        "Worst fold": [share(min(each["by_fold"].values())) for each in ranked],
+        "Wear error, µm": column([each["metrics"].get("wear_mae_um") for each in ranked], number),
+        "Training, s": [number(each["train_s"]) for each in ranked],
+        "Predicting, s": [number(each["predict_s"]) for each in ranked],
+    }
+    points = [(lane, *fold) for lane, each in enumerate(ranked) for fold in each["by_fold"].items()]
+    lane, fold, score = zip(*points, strict=True)
+    traces = [
+        go.Scatter(
+            x=[each["balanced_accuracy"] for each in ranked],
+            y=list(range(len(ranked))),
+            text=["Mean"] * len(ranked),
+            marker={"symbol": "line-ns", "size": 22, "line": {"color": INK, "width": 2}},
+        ),
+        go.Scatter(x=score, y=lane, text=list(map(text, fold)), marker={"color": BLUE, "size": 10, "opacity": 0.6}),
+    ]
+    folds = chart(
+        [trace.update(mode="markers", hoverinfo="x+text") for trace in traces],
+        f"Balanced accuracy ({basis}). Each dot is a fold, and the stroke is their mean.",
+        xaxis={"tickformat": ".1~%"},
+        **lanes([each["arch"] for each in ranked], pixels=40),
+    )
+    return [f"All scores: {basis}.", Table({name: cells for name, cells in columns.items() if cells}), folds]
+
+
+def _learning(curves: dict[str, Curve], caption: str) -> Chart:
+    traces = [
+        go.Scatter(x=[point["epoch"] for point in curve], y=[point["loss"] for point in curve], name=text(name))
+        for name, curve in list(curves.items())[:MOST_CURVES]
+    ]
+    epochs = {"title": "Epoch"} | ({"dtick": 1} if len(traces[0].x) < 12 else {})
+    return chart(
+        traces, caption, showlegend=len(traces) > 1, xaxis=epochs, yaxis={"title": "Loss", "rangemode": "tozero"}
+    )
+
+
+def _attention(weights: pl.DataFrame) -> Section:
+    traces = [
+        go.Scatter(
+            x=own["channel"].to_numpy(),
+            y=own["weight"].to_numpy(),
+            name=label(stage),
+            mode="lines+markers",
+            line={"color": COLOURS[stage], "width": 1},
+            marker_size=5,
+        )
+        for stage in STAGES
+        if len(own := weights.filter(pl.col("stage") == stage).sort("channel"))
+    ]
+    lead = (
+        "The weight that the network gives each of its feature maps, averaged over training samples of each stage. "
+        "Where the stages part, it uses that map differently as the tool wears."
+    )
+    axes = {"xaxis": {"title": "Feature map"}, "yaxis": {"title": "Weight", "hoverformat": ".3f"}}
+    return Section("Attention", [lead, chart(traces, height=320, showlegend=True, hovermode="x unified", **axes)])

@@ -1,0 +1,48 @@
+"""The foot of every page: what was read, what was left out, and with which settings."""
+
+from typing import Any
+
+from millsight.files.reading.names import listed
+from millsight.files.stored import Stored
+from millsight.report.blocks import Facts, Section, Table
+from millsight.report.wording import count, label, number
+
+MOST_REJECTS = 500
+_SETTINGS = {
+    "rate_hz": "Sample rate, Hz",
+    "unit": "Signal unit",
+    "channels": "Channels",
+    "window": "Window, samples",
+    "wavelet": "Wavelet",
+    "wear_limit_um": "Wear limit, µm",
+    "timezone": "Time zone",
+    "voltage_v": "Voltage, V",
+    "power_factor": "Power factor",
+    "price_per_kwh": "Price of a kWh",
+    "co2_kg_per_kwh": "CO₂, kg a kWh",
+}
+
+
+def provenance(stored: Stored) -> list[Section]:
+    manifest = stored.manifest
+    settings = manifest.settings | manifest.settings.get("transform", {}) | manifest.settings.get("tariff", {})
+    facts = {"Data": manifest.origin} | {label(name): number(value) for name, value in manifest.counts.items()}
+    facts |= {name: _shown(settings[key]) for key, name in _SETTINGS.items() if settings.get(key)}
+    if model_origin := manifest.details.get("model_origin"):
+        facts["Model"] = f"{manifest.details['arch']}, trained on {model_origin} data"
+    facts |= {label(key): listed(names) for key in ("trained_on", "held_out") if (names := manifest.details.get(key))}
+    return [_rejects(stored), Section("About the data", [Facts(facts), *(note[:1000] for note in manifest.notes)])]
+
+
+def _rejects(stored: Stored) -> Section:
+    title = "Files left out"
+    if not (total := sum(part.rows for part in stored.parts("rejects"))):
+        return Section(title)
+    rows = stored.table("rejects").head(MOST_REJECTS)
+    lead = f"{count(total, 'file')} could not be used, and no figure on this page includes them."
+    more = f" These are the first {MOST_REJECTS}." * (total > MOST_REJECTS)
+    return Section(title, [lead + more, Table({"File": list(rows["file"]), "Reason": list(rows["reason"])}, 2)])
+
+
+def _shown(value: Any) -> str:
+    return listed(value) if isinstance(value, list) else value if isinstance(value, str) else f"{value:g}"

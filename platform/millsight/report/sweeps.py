@@ -1,0 +1,76 @@
+"""A sweep's page: its trials, and its winner."""
+
+from typing import Any
+
+import polars as pl
+from plotly import graph_objects as go
+
+from millsight.files.stored import Stored
+from millsight.report import accuracy, models
+from millsight.report.blocks import Block, Chart, Charts, Facts, Page, Section, Table, Tile
+from millsight.report.charts import BLUE, RED, chart, text
+from millsight.report.wording import count, label, percent
+
+MOST_LISTED = 1000
+_SCORE = "balanced_accuracy"
+
+
+def page(stored: Stored) -> Page:
+    manifest, winner = stored.manifest, stored.manifest.details["winner"]
+    every = stored.table("trials")
+    trials = every.filter(pl.col("search") == every["search"][0])  # the search that chose the saved model
+    flattered = f"{manifest.origin} data; the folds that chose it, so this flatters it"
+    return Page(
+        title=f"Search for a model of {models.SUBJECT[manifest.task]}",
+        scope=f"{manifest.settings['arch']} · {count(len(every), 'trial')}",
+        finding=models.finding(manifest),
+        tiles=[
+            *accuracy.tiles(manifest.details["metrics"], manifest),
+            Tile(percent(winner["score"], 1), "Winner's score in the search", flattered),
+        ],
+        sections=[
+            Section("The winner", [Facts({label(name): _value(value) for name, value in winner["config"].items()})]),
+            Section("Trials", _trials(trials, manifest.settings["space"], manifest.origin)),
+            accuracy.section(manifest),
+            *models.workings(Stored.open(f"{stored.folder}/model", "model")),
+        ],
+    )
+
+
+def _trials(trials: pl.DataFrame, space: dict[str, Any], origin: str) -> list[Block]:
+    is_complete = pl.col("status") == "complete"
+    ranked = trials.sort(is_complete, _SCORE, descending=True, maintain_order=True).head(MOST_LISTED)
+    columns = {
+        "Trial": [str(trial) for trial in ranked["trial"]],
+        "Status": list(ranked["status"]),
+        **{label(name): [_value(value) for value in ranked[name]] for name in space},
+        "Balanced accuracy": [percent(score, 1) for score in ranked[_SCORE]],
+    }
+    lead = (
+        f"Balanced accuracy over the search's own folds ({origin} data). The winner is red. "
+        "A hollow trial was stopped early, and has the mean of its first folds only."
+    )
+    scored = ranked.filter(~pl.col("status").str.starts_with("failed"))
+    charts = [_against(scored, name, values) for name, values in {"trial": {}, **space}.items()]
+    return [lead, Charts(charts), Table(columns, 2)]
+
+
+def _against(ranked: pl.DataFrame, name: str, values: Any) -> Chart:
+    """``values`` is the setting's range, or its list of choices."""
+    if isinstance(values, list):
+        choices = [text(_value(value)) for value in values]
+        x, axis = [text(_value(value)) for value in ranked[name]], {"type": "category", "categoryarray": choices}
+    else:
+        x, axis = list(ranked[name]), {"type": "log" if values.get("log") else "linear"}
+    marker = {
+        "size": 9,
+        "color": [RED, *[BLUE] * (len(ranked) - 1)],
+        "symbol": ["circle" if status == "complete" else "circle-open" for status in ranked["status"]],
+    }
+    names = [f"Trial {trial}" for trial in ranked["trial"]]
+    points = go.Scatter(x=x, y=list(ranked[_SCORE]), text=names, mode="markers", marker=marker, hoverinfo="x+y+text")
+    return chart([points], height=220, xaxis=axis | {"title": label(name)}, yaxis={"tickformat": ".1~%"})
+
+
+def _value(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

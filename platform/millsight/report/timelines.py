@@ -1,0 +1,107 @@
+"""What each machine did when: the last weeks by the quarter hour, and the last hours interval by interval."""
+
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+from plotly import graph_objects as go
+
+from millsight.files.stored import Stored
+from millsight.report import parts
+from millsight.report.blocks import COLOURS, Block, Chart, Legend, Section
+from millsight.report.charts import chart, lanes, wall_ms
+from millsight.report.wording import label
+from millsight.state.profile import QUARTER_S
+from millsight.vocabulary import NO_DATA, STATES
+
+OVERVIEW = timedelta(days=14)
+CLOSE_UP = timedelta(hours=8)
+INTERVALS_A_MACHINE = 1500
+MOST_FILES = 20
+_COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
+
+
+def section(stored: Stored, machines: list[str], zone: str, which: str) -> Section:
+    """``which`` says which machines these are, if not all."""
+    own = [part for machine in machines for part in parts.parts_of(stored, "intervals", machine)]
+    tails = [parts.tail(stored, part, _COLUMNS, rows=INTERVALS_A_MACHINE) for part in own]
+    shortened = [rows["start"].min() for part, rows in zip(own, tails, strict=True) if part.rows > len(rows)]
+    latest = pl.concat(tails)
+    clocked, unclocked = latest.drop_nulls("start"), latest.filter(pl.col("start").is_null())
+    charts: list[Block] = []
+    if len(clocked):
+        # The close-up ends with the last work, as the last hours of a log are often a night with everything off.
+        working = clocked.filter(~pl.col("state").is_in(["off", "standby", NO_DATA]))
+        first, last = clocked.select(pl.min("start"), pl.max("end")).row(0)
+        if any(shortened) or last - first > CLOSE_UP:
+            charts += _overview(stored, machines, zone)
+            last = working.select(pl.max("end")).item() or last
+            first = max(first, last - CLOSE_UP, *filter(None, shortened))
+        shown = clocked.filter(pl.col("end") > first, pl.col("start") < last).with_columns(
+            pl.col("start", "end").clip(first, last)
+        )
+        if first < last:
+            caption = "Every interval" + " of the last hours of work" * bool(charts)
+            charts.append(_on_clock(shown, machines, zone, f"{caption}. Drag to zoom."))
+    if len(unclocked):
+        charts.append(_by_file(unclocked))
+    lead = f"Times are in {zone}." * bool(len(clocked)) + which
+    return Section("Timelines", [*filter(None, [lead]), Legend([*STATES, NO_DATA]), *charts])
+
+
+def _overview(stored: Stored, machines: list[str], zone: str) -> list[Chart]:
+    most_rows = len(STATES) * int(OVERVIEW.total_seconds()) // QUARTER_S
+    quarters = pl.concat(
+        parts.tail(stored, part, ["machine", "start", "state", "seconds"], rows=most_rows)
+        for machine in machines
+        for part in parts.parts_of(stored, "profile", machine)
+    )
+    if quarters.is_empty():
+        return []
+    start, quarter = pl.col("start"), timedelta(seconds=QUARTER_S)
+    main_states = (
+        quarters.filter(start > start.max() - OVERVIEW)
+        .sort("machine", "start", "seconds")
+        .unique(["machine", "start"], keep="last", maintain_order=True)
+        .with_columns(end=start + quarter)
+    )
+    period = f" of the last {OVERVIEW.days} days" * (main_states["start"].min() != quarters["start"].min())
+    return [_on_clock(main_states, machines, zone, f"The main state of each quarter of an hour{period}.")]
+
+
+def _on_clock(rows: pl.DataFrame, machines: list[str], zone: str, caption: str) -> Chart:
+    start = wall_ms(rows["start"], zone)
+    # An interval keeps its true length when the clocks change within it.
+    end = start + (rows["end"] - rows["start"]).dt.total_milliseconds().to_numpy()
+    spans = rows.select("state", lane="machine", left=pl.Series(start), right=pl.Series(end))
+    return _lanes(spans, machines, caption, {"type": "date", "hoverformat": "%e %b %H:%M:%S"})
+
+
+def _by_file(rows: pl.DataFrame) -> Chart:
+    machine, file = pl.col("machine"), pl.col("file")
+    lane = pl.when(file.str.contains(machine, literal=True)).then(file).otherwise(machine + ": " + file)
+    spans = rows.select("state", lane=lane, left=pl.col("start_s") / 60, right=pl.col("end_s") / 60).drop_nulls()
+    files = spans["lane"].unique(maintain_order=True).head(MOST_FILES).to_list()
+    caption = f"Logs with no clock, each from its own start: at most {MOST_FILES} files, and a machine's last "
+    caption += f"{INTERVALS_A_MACHINE:,} intervals."
+    return _lanes(spans.filter(pl.col("lane").is_in(files)), files, caption, {"title": "Minutes"})
+
+
+def _lanes(spans: pl.DataFrame, names: list[str], caption: str, axis: dict[str, Any]) -> Chart:
+    """Each state is one broken line, which a browser draws far sooner than thousands of bars."""
+    spans = spans.with_columns(pl.col("lane").replace_strict(names, range(len(names)), return_dtype=pl.Int8))
+    pixels = 22 if len(names) > 4 else 40
+    traces = [
+        go.Scatter(
+            x=np.column_stack([own["left"], own["right"], np.full(len(own), np.nan)]).ravel(),
+            y=own["lane"].to_numpy().repeat(3),
+            name=label(state),
+            mode="lines",
+            line={"color": COLOURS[state], "width": pixels - 6, "simplify": False},
+            hoverinfo="x+name",
+        )
+        for state in (NO_DATA, *STATES)
+        if len(own := spans.filter(pl.col("state") == state))
+    ]
+    return chart(traces, caption, xaxis=axis, **lanes(names, pixels=pixels))

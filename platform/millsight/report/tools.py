@@ -1,0 +1,150 @@
+"""The tools' page: which to change, and how each has worn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from plotly import graph_objects as go
+
+from millsight.files.reading.names import listed
+from millsight.files.stored import Stored, read_parquet
+from millsight.report import accuracy, parts
+from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend, Page, Section, Table, Tile
+from millsight.report.charts import BLUE, INK, RED, chart, lanes
+from millsight.report.wording import count, fixed, label, number, percent
+from millsight.vocabulary import STAGES
+from millsight.wear.life import ACTIONS
+
+MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
+
+
+def page(stored: Stored) -> Page:
+    tools = stored.table("tools")
+    limit_um, has_wear = tools["limit_um"][0], bool(tools["wear_um"].count())
+    now, soon, keep = (tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS)
+    reasons = (
+        (f"at or past the limit of {limit_um:g} µm", "near the limit, or in the severe stage", "well within the limit")
+        if has_wear
+        else ("in the severe stage", "", "not yet in the severe stage")
+    )
+    return Page(
+        title="Tool wear",
+        scope=f"{count(len(tools), 'tool')} · {count(parts.row_counts(stored)['cuts'], 'cut')}",
+        finding=" ".join(
+            f"Change {listed(names, most=5)} {when}." for names, when in ((now, "now"), (soon, "soon")) if names
+        )
+        or "No tool needs changing.",
+        tiles=[
+            *(
+                Tile(f"{len(names):,}", label(action), reason)
+                for names, action, reason in zip((now, soon, keep), ACTIONS, reasons, strict=True)
+                if reason
+            ),
+            *accuracy.tiles(stored.manifest.details["metrics"], stored.manifest)[::2],
+        ],
+        sections=[_actions(tools, has_wear), _curves(stored, tools, has_wear), accuracy.section(stored.manifest)],
+    )
+
+
+def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
+    shown = tools.head(MOST_LISTED)
+    columns: dict[str, Sequence[str | Badge]] = {
+        "Tool": list(shown["tool"]),
+        "Action": [Badge(label(action), ACTIONS.index(action)) for action in shown["action"]],
+        "Stage": [label(stage) for stage in shown["stage"]],
+        "Confidence": [percent(share) for share in shown["confidence"]],
+        "Last cut": [number(cut) for cut in shown["cut"]],
+    }
+    lead = "Each tool after its latest cut, the most urgent first. "
+    lead += f"These are the first {len(shown):,} of {len(tools):,}. " * (len(tools) > len(shown))
+    if has_wear:
+        columns["Wear, µm"] = [_within(*row) for row in shown.select("wear_um", "wear_low_um", "wear_high_um").rows()]
+        columns["Cuts left"] = [_within(*row) for row in shown.select("^cuts_left.*$").rows()]
+        lead += "Brackets hold 90% intervals."
+        if shown["cuts_left"].has_nulls():
+            lead += " Cuts left are unknown where no training tool came near the limit, or wore like this one."
+    else:
+        lead += "There is no estimate of wear or life, as the model was trained without measured wear."
+    return Section("Which to change", [lead, Table(columns, 3)])
+
+
+def _within(estimate: float | None, low: float | None, high: float | None) -> str:
+    return fixed(estimate) + f" ({fixed(low)} to {fixed(high)})" * (None not in (estimate, low, high) and low != high)
+
+
+def _curves(stored: Stored, tools: pl.DataFrame, has_wear: bool) -> Section:
+    drawn = tools.head(MOST_DRAWN).to_dicts()
+    histories = [
+        pl.concat(read_parquet(stored.url(part)) for part in parts.parts_of(stored, "cuts", tool["tool"])).sort("cut")
+        for tool in drawn
+    ]
+    which = f" These are the {len(drawn)} most urgent tools." * (len(tools) > len(drawn))
+    if not has_wear:
+        return Section("Stage of each cut", [Legend(list(STAGES)), _stages(histories, which)])
+    lead = (
+        "The line is the estimate, each point of it from the cuts up to then, and the band its 90% interval. "
+        f"The diamond is where the tool should reach the limit, and dots are measurements.{which}"
+    )
+    charts = [_curve(tool, cuts) for tool, cuts in zip(drawn, histories, strict=True)]
+    blocks: list[Block] = [lead, Charts(charts)]
+    return Section("Wear curves", blocks)
+
+
+def _curve(tool: dict[str, Any], cuts: pl.DataFrame) -> Chart:
+    def trace(rows: pl.DataFrame, column: str, name: str, **style: Any) -> go.Scatter:
+        points = _thinned(rows.drop_nulls(column))
+        return go.Scatter(x=points["cut"].to_numpy(), y=points[column].to_numpy(), name=name, **style)
+
+    edge = {"mode": "lines", "line_width": 0, "line_color": BLUE}
+    traces = [
+        trace(cuts, "wear_low_um", "At least", **edge),
+        trace(cuts, "wear_high_um", "At most", **edge, fill="tonexty", fillcolor="rgba(26,107,170,0.16)"),
+        trace(cuts, "measured_um", "Measured", mode="markers", marker={"color": INK, "size": 3.5}),
+        trace(cuts, "wear_um", "Estimate", mode="lines+markers" if len(cuts) < 20 else "lines", line_color=BLUE),
+    ]
+    limit_um, left = tool["limit_um"], tool["cuts_left"]
+    if left:
+        spread = {"array": [tool["cuts_left_high"] - left], "arrayminus": [left - tool["cuts_left_low"]]}
+        marker = {"color": RED, "symbol": "diamond", "size": 9}
+        traces.append(go.Scatter(x=[tool["cut"] + left], y=[limit_um], error_x=spread, marker=marker, name="Limit"))
+    limit = {
+        "type": "line",
+        "xref": "paper",
+        "x0": 0,
+        "x1": 1,
+        "y0": limit_um,
+        "y1": limit_um,
+        "line": {"color": RED, "dash": "dash", "width": 1},
+        "label": {"text": f" Limit, {limit_um:g} µm", "textposition": "start", "yanchor": "top", "font_color": RED},
+    }
+    return chart(
+        traces,
+        f"{tool['tool']}: {tool['action']}",
+        height=260,
+        shapes=[limit],
+        hovermode="x unified",
+        xaxis={"title": "Cut"},
+        yaxis={"title": "Wear, µm", "rangemode": "tozero", "hoverformat": ".0f"},
+    )
+
+
+def _stages(histories: list[pl.DataFrame], which: str) -> Chart:
+    cuts = pl.concat(_thinned(own).with_columns(lane=pl.lit(lane)) for lane, own in enumerate(histories))
+    traces = [
+        go.Scatter(
+            x=own["cut"].to_numpy(),
+            y=own["lane"].to_numpy(),
+            name=label(stage),
+            mode="markers",
+            marker={"symbol": "line-ns", "size": 16, "line": {"color": COLOURS[stage], "width": 3}},
+            hoverinfo="x+name",
+        )
+        for stage in STAGES
+        if len(own := cuts.filter(pl.col("stage") == stage))
+    ]
+    return chart(traces, which, xaxis={"title": "Cut"}, **lanes([own["tool"][0] for own in histories], pixels=36))
+
+
+def _thinned(cuts: pl.DataFrame) -> pl.DataFrame:
+    """Evenly, and keeping the latest."""
+    return cuts.reverse().gather_every(len(cuts) // MOST_POINTS + 1).reverse()
