@@ -1,0 +1,175 @@
+"""Drafting labels: the method on arrays, and the `label` stage."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from millsight.errors import MillsightError, UsageError
+from millsight.settings import Settings
+from millsight.simulate.fleet import simulate_machine, write_fleet
+from millsight.stages.label import label
+from millsight.state.drafting import network, sheet, stretches
+from millsight.state.drafting.draft import LEAST_CONFIDENCE, draft_machine
+from millsight.state.drafting.features import Scale, describe
+from millsight.state.drafting.pretrain import practice_set, pretrain, save
+from millsight.state.trace import Span, Trace
+from millsight.state.transform import StateTransform
+from millsight.vocabulary import STATES, UNLABELLED
+
+NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"
+OFF, CUTTING = STATES.index("off"), STATES.index("cutting")
+
+
+def transform_at(rate_hz):
+    return StateTransform.derive(Settings(), rate_hz=rate_hz, unit="W")
+
+
+def trace_of(signal):
+    return Trace("m01", True, 0, signal, np.full(len(signal), UNLABELLED), [Span("log.csv", 0, 0, len(signal))])
+
+
+def states_at(rows, times_ns):
+    row = np.searchsorted(rows["start_ns"], times_ns, side="right") - 1
+    is_inside = (row >= 0) & (times_ns < rows["end_ns"].to_numpy()[row])
+    return np.where(is_inside, rows["state"].to_numpy()[row], UNLABELLED)
+
+
+def drafted(signal, rate_hz=20):
+    rows = draft_machine([trace_of(signal)], transform_at(rate_hz))
+    return states_at(rows, (np.arange(len(signal)) + 0.5) * 1e9 / rate_hz)
+
+
+def balanced(truth, states):
+    """Time that is left out counts as wrong."""
+    return np.mean([np.mean(states[truth == state] == state) for state in np.unique(truth)])
+
+
+@pytest.mark.parametrize(("rate_hz", "least"), [(1, 0.82), (20, 0.85), (250, 0.85)])
+def test_six_states_of_simulated_machines(rate_hz, least):
+    logs = [simulate_machine(index, hours=0.5, rate_hz=rate_hz, seed=7) for index in range(6)]
+    truth = np.concatenate([states[~np.isnan(power)] for power, states in logs])
+    assert balanced(truth, np.concatenate([drafted(power, rate_hz)[~np.isnan(power)] for power, _ in logs])) > least
+
+
+@pytest.mark.skipif(not NASA.exists(), reason="needs the NASA runs")
+def test_cutting_in_the_real_nasa_runs(tmp_path):
+    settings = Settings(columns="current_dc", rate=250)
+    label(str(NASA / "signals"), str(tmp_path / "labels.csv"), settings, review=False)
+    drafts, times = sheet.read(str(tmp_path / "labels.csv"), settings), np.arange(0, 40e9, 5e7)
+    pairs = [
+        (states_at(known, times), states_at(drafts.filter(file=file), times))
+        for (file,), known in sheet.read(str(NASA / "states.csv"), settings).group_by("file")
+    ]
+    truth, states = np.concatenate(pairs, axis=1)
+    is_cutting = np.where(states == UNLABELLED, UNLABELLED, states == CUTTING)
+    assert balanced(truth[truth >= 0] == CUTTING, is_cutting[truth >= 0]) > 0.97
+
+
+@pytest.mark.parametrize("gain", [1e-4, 1e3, -1])
+def test_the_unit_and_sign_of_the_signal_do_not_matter(gain):
+    power, _ = simulate_machine(0, hours=0.3)
+    assert np.mean(drafted(power * gain) == drafted(power)) > 0.999
+
+
+def test_gaps_and_doubtful_time_are_left_out_and_confidence_tells_right_from_wrong():
+    power, truth = simulate_machine(1, hours=1)
+    power[20_000:22_000] = np.nan
+    rows, states = draft_machine([trace_of(power)], transform_at(20)), drafted(power)
+    assert (states[np.isnan(power)] == UNLABELLED).all() and (states[~np.isnan(power)] == UNLABELLED).any()
+    assert rows["confidence"].min() >= LEAST_CONFIDENCE
+    sure = states_at(rows.filter(pl.col("confidence") > 0.9), (np.arange(len(power)) + 0.5) * 5e7) >= 0
+    assert np.mean((states == truth)[sure]) > max(0.95, np.mean((states == truth)[~sure & (states >= 0)]) + 0.05)
+
+
+def test_a_machine_that_is_never_off_or_nearly_always():
+    power, truth = simulate_machine(2, hours=0.5)
+    on = slice(np.argmax(truth == CUTTING), None)
+    assert OFF not in truth[on] and OFF not in drafted(power[on])
+    night = np.resize(power[:1000], 20 * len(power))
+    states = drafted(np.append(night, power))
+    assert np.mean(states[: len(night)] == OFF) > 0.99 and np.mean(states[len(night) :] == drafted(power)) > 0.9
+
+
+def test_a_coarse_meter_and_one_with_no_noise():
+    power, truth = simulate_machine(3, hours=1)
+    assert balanced(truth, drafted((power / 100).round())) > 0.75
+    operation = [(2, 30, 800), (3, 10, 1400), *[(4, 5, 1700), (5, 15, 2900)] * 3, (4, 5, 1700), (3, 4, 1400)]
+    states, seconds, levels = np.array([(0, 60, 0), (1, 15, 400), *operation * 5]).T
+    assert np.mean(drafted(levels.repeat(seconds * 20).astype(float)) == states.repeat(seconds * 20)) > 0.9
+
+
+@pytest.mark.parametrize("value", [0.0, 950.0])
+def test_a_flat_line_is_never_taken_for_cutting(value):
+    assert set(drafted(np.full(20 * 600, value))) <= {OFF, STATES.index("standby"), UNLABELLED}
+
+
+@pytest.mark.parametrize("signal", [[1.0], [1.0, 2.0], [np.nan, 3.0, np.nan], [np.nan, np.nan]])
+def test_a_scrap_of_signal_gives_no_labels(signal):
+    assert draft_machine([trace_of(np.array(signal))], transform_at(20)).is_empty()
+
+
+def test_tiles_leave_no_seam(monkeypatch):
+    power, _ = simulate_machine(0, hours=0.3)
+    features = describe(power, Scale.fit(power[~np.isnan(power)]), rate_hz=20)
+    whole = network.state_probabilities(features)
+    monkeypatch.setattr(network, "_TILE", 8 * network.STRIDE)
+    np.testing.assert_allclose(network.state_probabilities(features), whole, atol=1e-4)
+
+
+def test_pretraining_is_repeatable_and_writes_weights_like_those_shipped(tmp_path):
+    x, y = practice_set(24)
+    assert x.isfinite().all() and set(y.unique().tolist()) == {UNLABELLED, *range(len(STATES))}
+    assert torch.equal(x[:2], practice_set(2)[0])
+    save(pretrain(x, y, updates=3), tmp_path / "weights")
+    assert (tmp_path / "weights").stat().st_size == Path(network.__file__).with_name(network.WEIGHTS).stat().st_size
+
+
+def test_stretches_are_bounded_and_keep_spikes():
+    signal = np.ones(250 * 3600, np.float32)
+    signal[250 * 70] = 9
+    found = stretches.least_certain(
+        stretches.stretches_of(trace_of(signal), sheet.Tracks(sheet.SCHEMA.to_frame()), transform_at(250))
+    )
+    assert len(found) == stretches.PER_MACHINE and max(len(each.signal) for each in found) <= 2000
+    assert [each.signal.max() for each in found[1:3]] == [9, 1]
+
+
+@pytest.fixture
+def logs(tmp_path):
+    write_fleet(str(tmp_path / "fleet"), machines=2, hours=0.2, rate_hz=10)
+    return tmp_path / "fleet/logs"
+
+
+def test_the_stage_writes_marked_labels_and_nothing_else(logs):
+    (logs / "m01/broken.csv").write_text("no,log\n")
+    outcome = label(str(logs), str(logs / "labels.csv"), Settings(), review=False)
+    assert outcome.files == [str(logs / "labels.csv")] and list(outcome.rejects) == ["m01/broken.csv"]
+    assert sorted(path.name for path in logs.iterdir()) == ["labels.csv", "m01", "m02"]
+    rows = pl.read_csv(logs / "labels.csv")
+    assert rows.columns == ["machine", "start", "end", "state", "confidence", "labelled_by"]
+    assert set(rows["labelled_by"]) == {"model"} and set(rows["machine"]) == {"m01", "m02"}
+
+
+def test_no_file_of_the_users_is_overwritten(logs):
+    own, page = logs.parent / "labels.csv", logs.parent / "labels.html"
+    before = own.read_bytes()
+    with pytest.raises(UsageError, match="may hold corrections"):
+        label(str(logs), str(own), Settings(), review=False)
+    for _ in range(2):
+        assert label(str(logs), str(own), Settings(), review=True).files == [str(page)]
+    page.write_text("<p>Notes</p>")
+    with pytest.raises(MillsightError, match="not a review page"):
+        label(str(logs), str(own), Settings(), review=True)
+    assert own.read_bytes() == before and page.read_text() == "<p>Notes</p>"
+
+
+def test_what_cannot_be_drafted_is_refused(tmp_path):
+    write_fleet(str(tmp_path / "fleet"), machines=1, hours=2, rate_hz=1 / 60)
+    with pytest.raises(MillsightError, match="60 s apart"):
+        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), Settings(), review=True)
+    with pytest.raises(UsageError, match=r"ends in \.csv"):
+        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.html"), Settings(), review=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["fleet"]
