@@ -14,7 +14,13 @@ GROUP = {"state": "machine", "wear": "tool"}
 
 
 def basis(manifest: Manifest) -> str:
-    return f"{manifest.origin} data; {manifest.details.get('protocol', 'against the labels given')}"
+    was_trained_on = any("no held-out score" in note for note in manifest.notes)
+    scored = (
+        f"includes {GROUP[manifest.task]}s that the model was trained on"
+        if was_trained_on
+        else "against the labels given"
+    )
+    return f"{manifest.origin} data; {manifest.details.get('protocol', scored)}"
 
 
 def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:

@@ -40,10 +40,10 @@ def page(stored: Stored) -> Page:
         tiles=[*_tiles(machines, measure, currency), *faults.tiles(alerts)],
         sections=[
             _ranking(machines, logged, measure, currency),
-            _states(by_state, measure, currency),
             timelines.section(stored, drawn, zone, which),
-            _day_by_day(logged, drawn, measure, which),
             faults.section(stored, alerts, zone),
+            _states(by_state, measure, currency),
+            _day_by_day(logged, drawn, measure, which),
             accuracy.section(stored.manifest),
         ],
     )
@@ -117,10 +117,10 @@ def _ranking(machines: pl.DataFrame, logged: pl.DataFrame, measure: str, currenc
         **_figures(shown, headings),
         "Utilisation": [percent(share) for share in shown["utilisation"]],
     }
-    order = "most energy used while not cutting" if measure == "energy_kwh" else "least share of time spent cutting"
-    lead = f"The {order} comes first. " * (len(machines) > 1)
+    order = "energy used while not cutting" if measure == "energy_kwh" else "share of time not spent cutting"
+    lead = f"In order of the {order}. " * (len(machines) > 1)
     lead += f"These are the first {len(shown):,} of {len(machines):,}. " * (len(machines) > len(shown))
-    lead += "Some of it is needed, such as moves between cuts; standby and an idling spindle are the easiest to save."
+    lead += "Moves between cuts are partly needed; standby and an idling spindle are the easiest to save."
     legend = Legend([state for state in STATES if state in set(logged["state"].unique())])
     return Section("Machines ranked by waste" if len(machines) > 1 else "Waste", [lead, legend, Table(columns, 2)])
 

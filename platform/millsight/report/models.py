@@ -154,5 +154,5 @@ def _attention(weights: pl.DataFrame) -> Section:
         "The weight that the network gives each of its feature maps, averaged over training samples of each stage. "
         "Where the stages part, it uses that map differently as the tool wears."
     )
-    axes = {"xaxis": {"title": "Feature map"}, "yaxis": {"title": "Weight", "hoverformat": ".3f"}}
+    axes: dict[str, Any] = {"xaxis": {"title": "Feature map"}, "yaxis": {"title": "Weight", "hoverformat": ".3f"}}
     return Section("Attention", [lead, chart(traces, height=320, showlegend=True, hovermode="x unified", **axes)])

@@ -10,7 +10,7 @@ from millsight.files.output import REPORT
 from millsight.files.stored import Stored
 from millsight.report import datasets, fleet, models, sweeps, tools, wording
 from millsight.report.blocks import COLOURS, Chart, Charts, Page
-from millsight.report.provenance import provenance
+from millsight.report.provenance import caveats, provenance
 
 
 def write_report(stored: Stored) -> str:
@@ -28,7 +28,8 @@ def _page(stored: Stored) -> Page:
         "sweep": sweeps.page,
         "dataset": datasets.page,
     }[stored.manifest.kind](stored)
-    return replace(page, sections=[section for section in (*page.sections, *provenance(stored)) if section.blocks])
+    sections = [section for section in (*page.sections, *provenance(stored)) if section.blocks]
+    return replace(page, scope=" · ".join([page.scope, *caveats(stored)]), sections=sections)
 
 
 def _render(page: Page, stored: Stored) -> str:

@@ -52,14 +52,25 @@ def tail(stored: Stored, part: Part, columns: list[str], *, rows: int) -> pl.Dat
         return pl.DataFrame(file.read_row_groups(range(first, file.num_row_groups), columns)).tail(rows).clone()
 
 
+def span(stored: Stored, part: Part) -> tuple[datetime, datetime] | None:
+    """From the first ``start`` to the last ``end``. None where the logs had no clock."""
+    with _opened(stored, part) as file:
+        spans = _spans(file).values()
+    return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
+
+
 def containing(stored: Stored, part: Part, moment: datetime) -> pl.DataFrame:
     """The rows from whose ``start`` to whose ``end`` a moment lies."""
     with _opened(stored, part) as file:
-        start, end = map(file.schema.names.index, ("start", "end"))
-
-        def may_hold(group: pq.RowGroupMetaData) -> bool:
-            starts, ends = group.column(start).statistics, group.column(end).statistics
-            return not (starts and starts.has_min_max) or starts.min <= moment < ends.max
-
-        groups = [number for number in range(file.num_row_groups) if may_hold(file.metadata.row_group(number))]
+        groups = [number for number, (start, end) in _spans(file).items() if start <= moment < end]
         return pl.DataFrame(file.read_row_groups(groups)).filter(pl.col("start") <= moment, pl.col("end") > moment)
+
+
+def _spans(file: pq.ParquetFile) -> dict[int, tuple[datetime, datetime]]:
+    """Of each row group that has times, from the file's footer alone."""
+    start, end = map(file.schema.names.index, ("start", "end"))
+    return {
+        number: (group.column(start).statistics.min, group.column(end).statistics.max)
+        for number, group in enumerate(map(file.metadata.row_group, range(file.num_row_groups)))
+        if group.column(start).statistics.has_min_max
+    }

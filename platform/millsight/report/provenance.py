@@ -1,5 +1,6 @@
 """The foot of every page: what was read, what was left out, and with which settings."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from millsight.files.reading.names import listed
@@ -23,6 +24,15 @@ _SETTINGS = {
 }
 
 
+def caveats(stored: Stored) -> Iterator[str]:
+    """What a reader of the headline alone must know."""
+    manifest = stored.manifest
+    if (model_origin := manifest.details.get("model_origin", manifest.origin)) != manifest.origin:
+        yield f"by a model trained on {model_origin} data"
+    if rejected := manifest.counts.get("files_rejected"):
+        yield f"{count(rejected, 'file')} left out"
+
+
 def provenance(stored: Stored) -> list[Section]:
     manifest = stored.manifest
     settings = manifest.settings | manifest.settings.get("transform", {}) | manifest.settings.get("tariff", {})
@@ -39,7 +49,7 @@ def _rejects(stored: Stored) -> Section:
     if not (total := sum(part.rows for part in stored.parts("rejects"))):
         return Section(title)
     rows = stored.table("rejects").head(MOST_REJECTS)
-    lead = f"{count(total, 'file')} could not be used, and no figure on this page includes them."
+    lead = f"No figure on this page includes the {count(total, 'file')} that could not be used."
     more = f" These are the first {MOST_REJECTS}." * (total > MOST_REJECTS)
     return Section(title, [lead + more, Table({"File": list(rows["file"]), "Reason": list(rows["reason"])}, 2)])
 

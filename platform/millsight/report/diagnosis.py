@@ -1,0 +1,93 @@
+"""What a machine was doing at one moment, and which of its units were drawing power."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from millsight.errors import UsageError
+from millsight.files.reading.names import listed
+from millsight.files.stored import Part, Stored
+from millsight.report import parts
+from millsight.report.wording import number, percent, words
+from millsight.settings import Settings
+from millsight.state.selection import moment_ns
+from millsight.state.units import RUNNING_UNITS
+from millsight.vocabulary import NO_DATA
+
+Entries = dict[str, str]
+MOST_FILES = 10
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def diagnose(stored: Stored, settings: Settings, at: str) -> list[Entries]:
+    """For each machine asked for. ``at`` is an ISO 8601 time or, for logs with no clock, seconds into each file."""
+    zone = settings.timezone or stored.manifest.settings.get("timezone") or "UTC"
+    found = []
+    for part in _parts_asked(stored, settings.machine):
+        span = parts.span(stored, part)
+        found += [_on_clock(stored, part, at, zone, span)] if span else _in_files(stored, part, at)
+    return found
+
+
+def _parts_asked(stored: Stored, asked: tuple[str, ...]) -> list[Part]:
+    known = {str(part.group): part for part in stored.parts("intervals")}
+    choices = listed(list(known), most=20)
+    if not asked and len(known) > 1:
+        raise UsageError(f"--at needs --machine, one of {choices}.")
+    any_case = {name.casefold(): part for name, part in known.items()}
+    if unknown := [name for name in asked if name.casefold() not in any_case]:
+        raise UsageError(f"{stored.folder} has no machine {unknown[0]!r}; it has {choices}.")
+    return [known.get(name) or any_case[name.casefold()] for name in asked or known]
+
+
+def _on_clock(stored: Stored, part: Part, at: str, zone: str, span: tuple[datetime, datetime]) -> Entries:
+    def between(start: datetime, end: datetime) -> str:
+        return f"{_shown(start, zone)} to {_shown(end, zone)}"
+
+    moment = _EPOCH + timedelta(microseconds=moment_ns(at, zone) // 1000)
+    entries = {"machine": str(part.group), "at": f"{_shown(moment, zone)} ({zone})"}
+    rows = parts.containing(stored, part, moment)
+    if rows.is_empty():
+        return entries | {"state": "no data: outside this machine's logs", "logged": between(*span)}
+    row = rows.row(0, named=True)
+    entries |= _doing(row, between(row["start"], row["end"]), (row["end"] - row["start"]).total_seconds())
+    alerts = stored.table("alerts").filter(
+        pl.col("machine") == part.group, pl.col("start") <= moment, pl.col("end") > moment
+    )
+    in_force = [f"{message} ({between(*ends)})" for message, *ends in alerts.select("message", "start", "end").rows()]
+    return entries | {"alert": " ".join(in_force) or "none in force"}
+
+
+def _in_files(stored: Stored, part: Part, at: str) -> list[Entries]:
+    try:
+        seconds = float(at)
+    except ValueError:
+        raise UsageError(f"The logs of {part.group} have no clock. Give --at in seconds from a file's start.") from None
+    entries = {"machine": str(part.group), "at": f"{seconds:g} s from a file's start"}
+    rows = parts.read(stored, part, ["file", "start_s", "end_s", "state", "confidence", "energy_kwh"])
+    rows = rows.filter(pl.col("start_s") <= seconds, pl.col("end_s") > seconds)
+    return [
+        entries | _doing(row, f"{row['start_s']:g} s to {row['end_s']:g} s", row["end_s"] - row["start_s"])
+        for row in rows.head(MOST_FILES).iter_rows(named=True)
+    ] or [entries | {"state": "no data: outside this machine's logs"}]
+
+
+def _doing(row: dict[str, Any], interval: str, seconds: float) -> Entries:
+    interval = f"{interval} ({number(seconds, 's')})"
+    if row["state"] == NO_DATA:
+        return {"state": "no data: a gap in the logs", "gap": interval}
+    entries = {
+        "state": words(row["state"]),
+        "confidence": percent(row["confidence"]),
+        "interval": interval,
+        "units running": ", ".join(map(words, RUNNING_UNITS[row["state"]])) or "none",
+    }
+    if row["energy_kwh"] is not None:
+        entries["mean power"] = number(row["energy_kwh"] * 3.6e6 / seconds, "W")
+    return entries | {"file": row["file"]}
+
+
+def _shown(moment: datetime, zone: str) -> str:
+    return moment.astimezone(ZoneInfo(zone)).isoformat(" ", "milliseconds" if moment.microsecond else "seconds")

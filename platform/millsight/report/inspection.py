@@ -1,0 +1,71 @@
+"""``inspect``: what a file, a folder or an output is. It reads little, and imports neither Ray nor torch."""
+
+import posixpath
+from collections import Counter
+
+from millsight.errors import MillsightError, UsageError
+from millsight.files import storage
+from millsight.files.reading import LogOptions, describe
+from millsight.files.reading.names import listed
+from millsight.files.sources import OUTPUT_MARKER, SourceFile, list_source
+from millsight.files.stored import Stored
+from millsight.outcome import Outcome
+from millsight.report.diagnosis import diagnose
+from millsight.report.parts import row_counts
+from millsight.report.wording import count
+from millsight.settings import Settings
+
+_BYTES_DESCRIBED = 24_000_000
+"""A folder's further files are described only while it stays quick."""
+
+
+def inspect(path: str, settings: Settings, *, at: str | None) -> Outcome:
+    stored = _output(path)
+    if at is not None:
+        if not stored or (stored.manifest.kind, stored.manifest.task) != ("results", "state"):
+            raise UsageError(f"--at needs the results of scoring power logs, and {path} holds none.")
+        return Outcome(facts=diagnose(stored, settings, at))
+    if stored:
+        tables = {f"table {name}": count(rows, "row") for name, rows in row_counts(stored).items()}
+        notes = ["--machine does nothing without --at TIME."] if settings.machine else []
+        return Outcome([stored], facts=[tables] if tables else [], notes=notes)
+    return _source(path, settings)
+
+
+def _output(path: str) -> Stored | None:
+    """None for raw data, which may well come with a ``manifest.json`` of someone else's."""
+    try:
+        return Stored.open(path)
+    except MillsightError:
+        if storage.exists(f"{path}/{OUTPUT_MARKER}"):
+            raise
+        return None
+
+
+def _source(path: str, settings: Settings) -> Outcome:
+    files = list_source(path)
+    options = LogOptions(settings.columns, settings.rate, settings.timezone, settings.date_order, settings.unit)
+    if len(files) == 1:
+        return Outcome(facts=[describe(files[0], options)])
+    shown = _samples(files)
+    folders = list(dict.fromkeys(filter(None, (posixpath.dirname(file.name) for file in files))))
+    endings = Counter(posixpath.splitext(file.name)[1].lower() for file in files)
+    summary = {
+        "source": path,
+        "files": f"{len(files):,} ({', '.join(f'{n:,} {ending}' for ending, n in endings.most_common())})",
+        "size": f"{sum(file.size for file in files):,} bytes",
+        "folders": listed(folders, most=10) or "none",
+    }
+    rest = f"{len(files) - len(shown):,} of the files were not opened. Inspect one by its own path."
+    return Outcome(facts=[summary, *(describe(file, options) for file in shown)], notes=[rest] * (shown != files))
+
+
+def _samples(files: list[SourceFile]) -> list[SourceFile]:
+    """The first file, the last and one between: a source's label tables tend to lie at an end."""
+    chosen = sorted({0, len(files) // 2, len(files) - 1})
+    shown, size = [], 0
+    for file in (files[index] for index in chosen):
+        if size < _BYTES_DESCRIBED:
+            shown.append(file)
+            size += file.size
+    return shown
