@@ -9,6 +9,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,11 +23,19 @@ SILENCE_S = 12.0
 
 def _process_table() -> str:
     """Names the scope in which process ids mean the same."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+    try:  # two machines may share a name, and every Linux gives its first namespace the same number
+        return (
+            f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{Path('/proc/self/ns/pid').stat().st_ino}"
+        )
+    except OSError:
+        return f"{socket.gethostname()}/{uuid.getnode()}"
 
 
-def _has_ended(holder: dict[str, str]) -> bool:
+def _has_ended(lease: bytes) -> bool:
+    try:
+        holder = json.loads(lease)
+    except ValueError:  # not written yet, or lost in a power cut: silence will tell
+        return False
     if holder.get("released"):
         return True
     if holder.get("process_table") == _process_table():
@@ -49,9 +58,8 @@ class Lease:
         if earlier and self._is_held(max(earlier)):
             raise self._busy()
         self._number = max(earlier, default=0) + 1
-        filesystem, path = storage.locate(self._url(self._number))
         try:
-            filesystem.pipe_file(path, self._content(), mode="create")
+            storage.create(self._url(self._number), self._content())
         except FileExistsError:
             raise self._busy() from None
         self.confirm()
@@ -59,10 +67,11 @@ class Lease:
         self._heart.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._released.set()
-        self._heart.join()
-        self._renew()
+        self._heart.join(SILENCE_S / 2)  # if storage is down, the lease lapses by itself
+        if isinstance(error, FileNotFoundError):  # a run that took over has cleared this one's staged files
+            self.confirm()
 
     def confirm(self) -> None:
         """Fail unless this run still holds the folder."""
@@ -72,13 +81,13 @@ class Lease:
     def _is_held(self, number: int) -> bool:
         try:
             first = storage.read_bytes(self._url(number))
-            if _has_ended(json.loads(first or "{}")):
+            if _has_ended(first):
                 return False
             deadline = time.monotonic() + SILENCE_S
             while time.monotonic() < deadline:
                 time.sleep(HEARTBEAT_S / 4)
                 if (latest := storage.read_bytes(self._url(number))) != first:
-                    return not _has_ended(json.loads(latest))
+                    return not _has_ended(latest)
         except FileNotFoundError:  # another run has just taken over
             return True
         return False
@@ -86,6 +95,7 @@ class Lease:
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_S):
             self._renew()
+        self._renew()
 
     def _renew(self) -> None:
         with suppress(Exception):  # the run's own writes report a storage failure; a lost lease fails `confirm`

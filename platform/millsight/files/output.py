@@ -5,7 +5,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,7 @@ REPORT = "report.html"
 _WORK = "_work"
 _JOURNAL = f"{_WORK}/journal"
 _LEASES = f"{_WORK}/leases"
+_REMOVED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Staging:
     def put(self, table: str, content: bytes, *, suffix: str) -> str:
         """Stage a file under a name taken from its content, so that a repeated task can do no harm."""
         name = f"{table}/{content_key(content)}.{suffix}"
-        storage.write_bytes(self.url(name), content)
+        storage.write_bytes(self.url(name), content, durable=True)
         return name
 
     def put_table(self, table: str, rows: pl.DataFrame, **about: Any) -> Part:
@@ -65,15 +66,15 @@ class Staging:
 
 
 class Output:
-    def __init__(self, folder: str, lease: Lease) -> None:
+    def __init__(self, folder: str, kind: Kind, lease: Lease) -> None:
         self.folder, self.staging, self._lease = folder, Staging(folder), lease
         self._present = set(storage.names_under(folder))
+        self._mark(kind)
         self._journal: dict[str, Record] = {}
         self._used: set[str] = set()
         pages = [f"{folder}/{name}" for name in self._present if re.fullmatch(rf"{_JOURNAL}/\w+\.json", name)]
         for page in storage.in_threads(storage.read_bytes, pages):
-            records = {key: Record(**record) for key, record in json.loads(page).items()}
-            self._journal |= {key: record for key, record in records.items() if all(map(self._has, record.files))}
+            self._journal |= {key: record for key, record in _records(page) if all(map(self._has, record.files))}
 
     def recall(self, key: str) -> Record | None:
         """Work that this run or an earlier one finished, whether or not it was committed."""
@@ -98,19 +99,37 @@ class Output:
         self._lease.confirm()
         parts = {part.name for part in manifest.parts}
         storage.move([(self.staging.url(name), f"{self.folder}/{name}") for name in parts - self._present])
-        self._lease.confirm()
-        storage.write_bytes(f"{self.folder}/{MANIFEST}", manifest.model_dump_json(indent=1).encode())
+        content, url = manifest.model_dump_json(indent=1).encode(), f"{self.folder}/{MANIFEST}"
+        if MANIFEST not in self._present or storage.read_bytes(url) != content:
+            self._lease.confirm()
+            storage.remove([f"{self.folder}/{REPORT}"])  # it shows the version before
+            storage.write_bytes(url, content, durable=True)
 
         records = {key: record for key, record in self._journal.items() if key in self._used}
         staged = {self._staged(name) for record in records.values() for name in record.files if name not in parts}
         keep = parts | staged | {self._write_page(records)}
-        ours = re.compile(rf"{PART_NAME}|(?!{_LEASES}/){_WORK}/.*")
+        ours = re.compile(rf"{PART_NAME}|{storage.DRAFT_NAME}|(?!{_LEASES}/){_WORK}/.*")
         stale = [name for name in storage.names_under(self.folder) if ours.fullmatch(name) and name not in keep]
-        if not parts <= self._present:
-            stale.append(REPORT)
-        self._lease.confirm()
-        storage.remove([f"{self.folder}/{name}" for name in stale])
+        self._remove(stale)
+        for folder in {_WORK, *(name.partition("/")[0] for name in stale)}:
+            storage.remove_empty_folders(f"{self.folder}/{folder}")
         return Stored(self.folder, manifest)
+
+    def _mark(self, kind: Kind) -> None:
+        """Under the lease, since another run may have had the folder while this one waited for it."""
+        held = storage.read_bytes(f"{self.folder}/{MARKER}").decode(errors="replace")
+        if MANIFEST in self._present:
+            Stored.open(self.folder, kind)
+        elif held not in ("", kind) and any(name.startswith(_JOURNAL) for name in self._present):
+            raise MillsightError(f"{self.folder} holds Millsight's unfinished {held}. Choose another folder.")
+        if held != kind:
+            storage.write_bytes(f"{self.folder}/{MARKER}", kind.encode())
+
+    def _remove(self, names: list[str]) -> None:
+        """A few at a time, so that a run that stalls and loses the folder does not go on to delete the next one's."""
+        for start in range(0, len(names), _REMOVED_AT_ONCE):
+            self._lease.confirm()
+            storage.remove([f"{self.folder}/{name}" for name in names[start : start + _REMOVED_AT_ONCE]])
 
     def _staged(self, name: str) -> str:
         return self.staging.url(name).removeprefix(f"{self.folder}/")
@@ -124,17 +143,26 @@ class Output:
         return name
 
 
+def _records(page: bytes) -> list[tuple[str, Record]]:
+    """A damaged page only costs doing its work again."""
+    try:
+        return [(key, Record(**record)) for key, record in json.loads(page).items()]
+    except (ValueError, TypeError, AttributeError):
+        return []
+
+
 @contextmanager
 def claim(folder: str, kind: Kind) -> Iterator[Output]:
     """Take a folder that is new, empty or already holds this kind of output, for as long as the block runs."""
-    present = {name for name in storage.names_under(folder) if not re.fullmatch(r"\.\w{32}\.tmp", name)}
+    present = {name for name in storage.names_under(folder) if not re.fullmatch(storage.DRAFT_NAME, name)}
     if MANIFEST in present:
         Stored.open(folder, kind)
-    elif MARKER in present:
-        if (held := storage.read_bytes(f"{folder}/{MARKER}").decode()) != kind and present != {MARKER}:
-            raise MillsightError(f"{folder} holds Millsight's unfinished {held}. Choose another folder.")
-    elif present:
+    elif present == {""}:
+        raise MillsightError(f"{folder} is a file. Choose a new or empty folder.")
+    elif present and MARKER not in present:
         raise MillsightError(f"{folder} is not empty and is not Millsight's. Choose a new or empty folder.")
-    storage.write_bytes(f"{folder}/{MARKER}", kind.encode())
+    if MARKER not in present:
+        with suppress(FileExistsError):
+            storage.create(f"{folder}/{MARKER}", kind.encode())
     with Lease(f"{folder}/{_LEASES}", guards=folder) as lease:
-        yield Output(folder, lease)
+        yield Output(folder, kind, lease)

@@ -1,5 +1,7 @@
 """Whole-object reads and atomic writes on any fsspec URL."""
 
+import os
+import re
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +12,13 @@ from typing import TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from millsight.errors import UsageError
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+DRAFT_NAME = r"\.[0-9a-f]{32}\.tmp"
+"""What a killed local write leaves behind."""
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -19,14 +26,29 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     protocol, separator, _ = url.partition("://")
     if not separator:
         return LocalFileSystem(auto_mkdir=True), url
-    filesystem = fsspec.filesystem(protocol, use_listings_cache=False)
+    if protocol in ("s3", "s3a"):
+        from millsight.files.s3 import S3
+
+        return S3(), S3._strip_protocol(url)
+    try:
+        filesystem = fsspec.filesystem(protocol, use_listings_cache=False)
+    except (ValueError, ImportError) as error:
+        raise UsageError(f"Cannot open {protocol}:// URLs: {error}") from None
     return filesystem, filesystem._strip_protocol(url)
 
 
 def absolute(location: str | Path) -> str:
     """A spelling of a path or URL that means the same in every process."""
     text = str(location).removeprefix("file://")
-    return text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve())
+    if isinstance(location, Path):
+        text = re.sub(r"^s3:/", "s3://", text)  # Path("s3://a/b") drops a slash
+    if is_local(text):
+        return str(Path(text).expanduser().resolve())
+    if re.match(r"\w+://[^/:@]+:[^@]*@", text):
+        raise UsageError("A URL must not hold a password. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
+    if re.match(r"s3a?://(/|$)", text):
+        raise UsageError(f"{text} names no bucket. Write s3://BUCKET/FOLDER.")
+    return text.rstrip("/")
 
 
 def is_local(url: str) -> bool:
@@ -44,24 +66,53 @@ def read_bytes(url: str, start: int | None = None, end: int | None = None) -> by
     return content
 
 
-def write_bytes(url: str, content: bytes) -> None:
-    """Write an object so that no reader sees half of it."""
+def write_bytes(url: str, content: bytes, *, durable: bool = False) -> None:
+    """Write an object so that no reader sees half of it; if ``durable``, not even after a power cut."""
     filesystem, path = locate(url)
     if not is_local(url):
         filesystem.pipe_file(path, content)
         return
     draft = Path(path).with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        filesystem.pipe_file(str(draft), content)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, url) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def create(url: str, content: bytes) -> None:
+    """Write an object, or raise ``FileExistsError``. Of any number of callers, one succeeds."""
+    filesystem, path = locate(url)
+    if is_local(url):  # here fsspec looks first and writes afterwards
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).touch(exist_ok=False)
+        write_bytes(url, content)
+    else:
+        filesystem.pipe_file(path, content, mode="create")
 
 
 def names_under(url: str) -> list[str]:
-    """Every file below a folder, relative to it. A folder that does not exist has none."""
+    """Every file below a folder, relative to it. A folder that does not exist has none, and a file has one: ""."""
     filesystem, path = locate(url)
-    return [name.removeprefix(path).lstrip("/") for name in filesystem.find(path)]
+    if is_local(url):
+        return [""] if Path(path).is_file() else _local_names(path)
+    # A web console's "new folder" is an object whose name ends in a slash.
+    found = filesystem.find(path, detail=True).items()
+    files = [name for name, info in found if info["type"] != "directory" and not name.endswith("/")]
+    return [name.removeprefix(path).lstrip("/") for name in files]
+
+
+def _local_names(root: str) -> list[str]:
+    """Unlike fsspec's ``find``, this survives a file that another writer renames meanwhile."""
+    return sorted(str(Path(folder, name).relative_to(root)) for folder, _, names in os.walk(root) for name in names)
 
 
 def move(pairs: list[tuple[str, str]]) -> None:
@@ -85,6 +136,14 @@ def remove(urls: list[str]) -> None:
             filesystem.rm_file(path)
 
     in_threads(remove_one, urls)
+
+
+def remove_empty_folders(url: str) -> None:
+    """A local folder and those below it, where they hold no file."""
+    if is_local(url):
+        for folder, _, _ in os.walk(url, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
 
 
 def in_threads(call: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -92,4 +92,9 @@ class Stored:
         if not self.parts(name):
             tables = ", ".join(sorted({part.table for part in self.manifest.parts}))
             raise MillsightError(f"{self.folder} has no table {name!r}; it has {tables}.")
-        return pl.concat(read_parquet(self.url(part)) for part in self.parts(name))
+        try:
+            return pl.concat(read_parquet(self.url(part)) for part in self.parts(name))
+        except FileNotFoundError:
+            raise MillsightError(
+                f"Part of {self.folder}/{name} is gone: a later run replaced it, or it was deleted. Run it again."
+            ) from None

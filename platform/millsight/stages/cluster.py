@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -20,6 +21,8 @@ _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 """Never keys: a runtime environment shows in Ray's logs and dashboard."""
 _MOST_THREADS = 8
+EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
+"""Set in the environment of the embedded Ray's workers."""
 GPU_SHARE = 0.25
 """Of one GPU, for a scoring task or a small trial."""
 
@@ -30,7 +33,7 @@ def is_at_hand() -> bool:
 
 
 def connect() -> None:
-    """Join the cluster in ``RAY_ADDRESS``, which a job has set, or start a private one. Call it before importing Ray."""
+    """Join the cluster in ``RAY_ADDRESS``, which a job has set, or start a private one. Call before importing Ray."""
     embedded = os.environ.get("RAY_ADDRESS", "local") in ("", "local")
     if embedded and not is_at_hand():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this binds Ray to loopback
@@ -49,7 +52,7 @@ def _start() -> None:
     from ray._private.node import Node
 
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
-    inherited = _ONE_THREAD | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    inherited = _ONE_THREAD | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     # Even with no dashboard, the API server asks cloud metadata addresses who it is, and no option leaves it out.
     with patch.object(Node, "start_api_server"), patch.dict(os.environ, inherited):
         ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
@@ -130,21 +133,25 @@ def require_visible(paths: Iterable[str]) -> None:
 
 def require_shared(*urls: str) -> None:
     """On a cluster of several nodes, refuse a local path that some node cannot see."""
-    if not (is_at_hand() and (paths := [url for url in urls if storage.is_local(url)])):
+    if not (is_at_hand() and (paths := [Path(url) for url in urls if storage.is_local(url)])):
         return
-    connect()
+    capacity = Capacity.of_cluster()
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    # A node that failed to mount a folder still has it, empty.
+    witnesses = [str(next(path.iterdir(), path) if path.is_dir() else path) for path in paths]
     here = ray.get_runtime_context().get_node_id()
     check: Any = ray.remote(num_cpus=0)(require_visible)
     checks = [
-        check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(paths)
+        check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
         for node in ray.nodes()
         if node["Alive"] and node["NodeID"] != here
     ]
+    if not checks and capacity.total("CPU") and not ray.cluster_resources().get("CPU"):
+        checks = [check.options(num_cpus=1)]  # the first worker to come
     try:
-        ray.get(checks)
+        ray.get([each.remote([*map(str, paths), *witnesses]) for each in checks])
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
 

@@ -21,7 +21,7 @@ import pyarrow.fs
 import safetensors.numpy
 
 from millsight.arrays import Batch
-from millsight.errors import MillsightError
+from millsight.errors import ClusterError, plain_cause
 from millsight.files import storage
 from millsight.files.output import Record
 from millsight.learning.architecture import Examples, Fitted, Session
@@ -39,34 +39,46 @@ _RESTARTS = 5
 
 def train_on_ray(experiment: Experiment, scratch: str, show: Callable[[int], None] = lambda epochs: None) -> Record:
     """Run an experiment on ``settings.workers`` workers. ``show`` is told how many epochs are done."""
-    workers = experiment.settings.workers
-    need = cluster.Capacity.of_cluster().for_workers(workers)
-    from ray.train import DataConfig, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+    need = cluster.Capacity.of_cluster().for_workers(experiment.settings.workers)
+    from ray.exceptions import RayError
+    from ray.train import TrainingFailedError
+
+    folder = f"{scratch}/{experiment.key}"
+    with _watching(f"{folder}/epochs", show):
+        # Ray Train's own restarts would repeat a wrong key or a full disk, and reuse examples lost with their node.
+        for _ in range(_RESTARTS + 1):
+            try:
+                _attempt(experiment, folder, need)
+                return Record(**json.loads(storage.read_bytes(f"{folder}/result")))
+            except (TrainingFailedError, RayError) as error:
+                if cause := plain_cause(error):
+                    raise cause from None
+                failure = error
+    last_line = str(failure).strip().splitlines()[-1]
+    raise ClusterError(f"Training failed {_RESTARTS + 1} times; a rerun resumes it. {last_line}") from failure
+
+
+def _attempt(experiment: Experiment, folder: str, need: dict[str, float]) -> None:
+    from ray.train import DataConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
+    from millsight.stages.rendezvous import Rendezvous
+
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    if storage.exists(f"{folder}/checkpoint"):
+        log.info("Resuming from a checkpoint")
+    workers = experiment.settings.workers
     shards = _shards(experiment, workers)
     chunk_rows = max(1, CHUNK_BYTES * shards[0].count() // shards[0].size_bytes())
-    run = _Run(experiment, f"{scratch}/{experiment.key}", shards[0].count(), chunk_rows, int(need["CPU"]))
-    if storage.exists(f"{run.folder}/checkpoint"):
-        log.info("Resuming from a checkpoint")
-    trainer = TorchTrainer(
+    run = _Run(experiment, folder, shards[0].count(), chunk_rows, int(need["CPU"]))
+    TorchTrainer(
         lambda: run.on_worker(),
         datasets={str(rank): shard for rank, shard in enumerate(shards)},
         dataset_config=DataConfig(datasets_to_split=[]),
+        torch_config=Rendezvous(),
         scaling_config=ScalingConfig(num_workers=workers, use_gpu="GPU" in need, resources_per_worker=need),
-        run_config=RunConfig(failure_config=FailureConfig(max_failures=_RESTARTS), **ray_storage(scratch)),
-    )
-    try:
-        with _watching(f"{run.folder}/epochs", show):
-            trainer.fit()
-    except TrainingFailedError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise MillsightError(f"Training failed {_RESTARTS + 1} times; a rerun resumes it. {cause}") from error
-    result = json.loads(storage.read_bytes(f"{run.folder}/result"))
-    if "error" in result:
-        raise MillsightError(result["error"])
-    return Record(**result)
+        run_config=RunConfig(**ray_storage(folder)),
+    ).fit()
 
 
 def ray_storage(scratch: str) -> dict[str, Any]:
@@ -86,16 +98,7 @@ def _shards(experiment: Experiment, workers: int) -> list[Any]:
     examples: ray.data.Dataset = ray.data.from_items(draws, override_num_blocks=len(draws))
     examples.context.execution_options.preserve_order = True
     examples = examples.map_batches(lambda rows: pickle.loads(rows["draw"][0])(), batch_size=None)
-    try:
-        return examples.random_shuffle(seed=fit.card.recipe.seed).split(workers, equal=True)
-    except ray.exceptions.RayTaskError as error:
-        raise next((cause for cause in _causes(error) if isinstance(cause, MillsightError)), error) from None
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = getattr(error, "cause", None) or error.__cause__
+    return examples.random_shuffle(seed=fit.card.recipe.seed).split(workers, equal=True)
 
 
 @dataclass
@@ -117,12 +120,9 @@ class _Run:
         if self.rows <= self.chunk_rows:
             examples = Examples.held(*examples.chunks())
         session = Session(checkpoint=self._checkpoint(), after_epoch=partial(self._after_epoch, rank))
-        try:
-            fitted = self.experiment.train(examples, session)
-            result = asdict(self.experiment.conclude(fitted)) if rank == 0 else {}
-        except MillsightError as error:  # a restart would only repeat it
-            result = {"error": str(error)}
-        if result:
+        fitted = self.experiment.train(examples, session)
+        if rank == 0:
+            result = asdict(self.experiment.conclude(fitted))
             storage.write_bytes(f"{self.folder}/result", json.dumps(result).encode())
 
     def _after_epoch(self, rank: int, epochs: int, checkpoint: Callable[[], Fitted]) -> None:
@@ -130,7 +130,9 @@ class _Run:
             if epochs == 1 or time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S:
                 fitted = checkpoint()
                 notes = np.frombuffer(json.dumps(fitted.log).encode(), np.uint8)
-                storage.write_bytes(f"{self.folder}/checkpoint", to_bytes(fitted.weights | {"log": notes}))
+                storage.write_bytes(
+                    f"{self.folder}/checkpoint", to_bytes(fitted.weights | {"log": notes}), durable=True
+                )
                 self.saved_at = time.monotonic()
             storage.write_bytes(f"{self.folder}/epochs", str(epochs).encode())
 

@@ -1,0 +1,30 @@
+"""The Ray that a command starts for itself."""
+
+import ipaddress
+import re
+import shutil
+
+import pytest
+
+from cluster.rig import cli, require, start, succeed
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+@pytest.mark.faults
+def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path):
+    require(shutil.which("strace"), "strace")
+    config, trace = tmp_path / "millsight.yaml", tmp_path / "trace"
+    config.write_text("training: {cca-cnn: {examples: 50, epochs: 2}}")
+    command = cli("train", wear_dataset, tmp_path / "model", "--arch=cca-cnn", "--workers=2", "--config", config)
+    tracing = ["strace", "--seccomp-bpf", "-fqq", "-yy", "-e", "trace=connect,listen", "-o", trace]
+    succeed(start([*tracing, *command], env={"GLOO_SOCKET_IFNAME": None, "RAY_USAGE_STATS_ENABLED": None}))
+
+    calls = trace.read_text()
+    listening = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?(.+?)\]?:\d+\]>", calls)
+    reached = re.findall(r'connect\(.*(?:inet_addr\(|AF_INET6, )"(.+?)"', calls)
+    assert listening and reached
+    assert {address for address in listening + reached if not is_loopback(address)} == set()

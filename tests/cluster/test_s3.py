@@ -1,0 +1,114 @@
+"""Object storage and its failures, with all the work in the driver."""
+
+import pickle
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import pytest
+from polars.testing import assert_frame_equal
+
+import millsight
+from cluster.rig import cli, error_line, mounted, start
+from millsight.files import storage
+from millsight.files.s3 import S3
+from millsight.files.stored import Stored
+
+
+def test_a_dataset_in_a_bucket_equals_one_on_disk(plant, wear_dataset):
+    remote = Stored.open("s3://plant/out/wear/dataset")
+    assert_frame_equal(remote.table("samples"), Stored.open(str(wear_dataset)).table("samples"))
+    assert len(millsight.score(config=plant).table("cuts")) == 120
+
+
+def test_a_fleet_goes_from_simulation_to_results_in_a_bucket(s3):
+    root = "s3://plant/a fleet [1]"
+    millsight.simulate("fleet", f"{root}/raw", machines=3, hours=0.25, rate_hz=10)
+    millsight.preprocess("state", f"{root}/raw/logs", f"{root}/dataset", labels=f"{root}/raw/labels.csv")
+    millsight.train(
+        f"{root}/dataset", f"{root}/model", arch="forest", training={"forest": {"trees": 3, "examples": 50}}
+    )
+    first = millsight.score(f"{root}/model", f"{root}/raw/logs", f"{root}/results")
+    assert first.manifest.origin == "simulated"
+    intervals = first.table("intervals")
+    assert set(intervals["machine"]) == {"m01", "m02", "m03"}
+
+    storage.remove([f"{root}/raw/logs/m03/{name}" for name in storage.names_under(f"{root}/raw/logs/m03")])
+    second = millsight.score(f"{root}/model", f"{root}/raw/logs", f"{root}/results")
+    assert_frame_equal(second.table("intervals"), intervals.remove(machine="m03"))
+    tables = {name for name in storage.names_under(f"{root}/results") if name.endswith(".parquet")}
+    assert tables == {part.name for part in second.manifest.parts}
+    with pytest.raises(millsight.MillsightError, match="a later run replaced it"):
+        first.table("intervals")
+
+
+def test_a_folder_made_in_a_web_console_is_empty_and_a_foreign_one_is_not(plant):
+    S3().call_s3("put_object", Bucket="plant", Key="made/", Body=b"")
+    storage.write_bytes("s3://plant/made-by-someone/notes.txt", b"mine")
+    source = "s3://plant/cutters/c1/c1/c_1_001.csv"
+    millsight.preprocess("wear", source, "s3://plant/made")
+    with pytest.raises(millsight.MillsightError, match="is not Millsight's"):
+        millsight.preprocess("wear", source, "s3://plant/made-by-someone")
+
+
+def test_only_one_of_many_creates_an_object(s3):
+    def create(number):
+        try:
+            storage.create("s3://plant/contested", b"%d" % number)
+        except FileExistsError:
+            return None
+        return b"%d" % number
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(filter(None, pool.map(create, range(8)))) == [storage.read_bytes("s3://plant/contested")]
+
+
+def test_no_key_is_pickled_with_the_filesystem(monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"key": "the-key", "secret": "the-secret"})
+    filesystem, _ = storage.locate("s3://plant")
+    assert filesystem.secret == "the-secret"
+    assert b"the-" not in pickle.dumps(filesystem)
+
+
+@pytest.mark.parametrize("url", ["s3://key:the/secret@plant/cutters", "s3://", "nonsense://plant/cutters"])
+def test_a_url_that_cannot_work_is_a_wrong_call(url, tmp_path):
+    with pytest.raises(millsight.UsageError) as refusal:
+        millsight.preprocess("wear", url, tmp_path)
+    assert "the/secret" not in str(refusal.value)
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.mark.parametrize("side", ["source", "output"])
+@pytest.mark.parametrize(
+    ("env", "bucket", "cause"),
+    [
+        ({"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"}, "plant", "refused the key for s3://plant/"),
+        ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "plant", "no AWS key for s3://plant/"),
+        ({}, "absent", "has no bucket absent"),
+        ({}, "not a name", "not a valid S3 URL"),
+        ({"AWS_ENDPOINT_URL": "http://127.0.0.1:{port}", "AWS_MAX_ATTEMPTS": "1"}, "plant", "Cannot reach 127.0.0.1"),
+        ({"AWS_ENDPOINT_URL": "no scheme"}, "plant", "AWS_ENDPOINT_URL"),
+        ({"AWS_PROFILE": "absent"}, "plant", "profile .absent."),
+    ],
+)
+def test_a_storage_failure_names_its_cause(s3, cutters, tmp_path, monkeypatch, closed_port, side, env, bucket, cause):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value.format(port=closed_port))
+    monkeypatch.setattr(S3, "_cache", {})
+    folders = {"source": cutters, "output": tmp_path} | {side: f"s3://{bucket}/{side}"}
+    with pytest.raises(millsight.MillsightError, match=cause) as failure:
+        millsight.preprocess("wear", *folders.values())
+    assert "\n" not in str(failure.value)
+    assert "a-wrong-secret" not in str(failure.value)
+
+
+def test_a_full_disk_ends_with_one_line(mounts, cutters, tmp_path):
+    small = [("-t", "tmpfs", "-o", "size=64k", "none", tmp_path)]
+    line = error_line(start(mounted(small, cli("preprocess", "wear", cutters, tmp_path / "dataset"))))
+    assert f"The disk is full, writing {tmp_path}/dataset/" in line
