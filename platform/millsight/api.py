@@ -14,8 +14,8 @@ from millsight.errors import UsageError, plain_errors
 
 if TYPE_CHECKING:
     from millsight.files.stored import Stored
+    from millsight.outcome import Outcome
     from millsight.settings import Settings
-    from millsight.stages.outcome import Outcome
 
 Folder: TypeAlias = str | Path | None
 """A path or an fsspec URL."""
@@ -85,9 +85,9 @@ def label(source: str | Path, labels: str | Path, *, review: bool = False, **set
 def report(folder: Folder = None, *, config: Folder = None) -> Outcome:
     """Write ``FOLDER/report.html``."""
     from millsight.files.stored import Stored
+    from millsight.outcome import Outcome
     from millsight.plant import Plant
     from millsight.report.page import write_report
-    from millsight.stages.outcome import Outcome
 
     return Outcome(
         files=[write_report(Stored.open(at["results"])) for _, at in Plant(config).calls({"results": folder})]
@@ -99,8 +99,8 @@ def export(folder: str | Path, out: str | Path) -> Outcome:
     """Write an output's tables as CSV, and a dataset's scalograms as the state paper's images."""
     from millsight.files.storage import absolute
     from millsight.files.stored import Stored
+    from millsight.outcome import Outcome
     from millsight.report.export import export as run
-    from millsight.stages.outcome import Outcome
 
     return Outcome(files=run(Stored.open(absolute(folder)), absolute(out)))
 
@@ -120,9 +120,9 @@ def inspect(path: str | Path, *, at: str | None = None, **settings: Any) -> Outc
 def simulate(kind: Literal["cutters", "fleet"], out: str | Path, **sizes: Any) -> Outcome:
     """Write simulated cutters in PHM2010's format, or a labelled fleet's power logs."""
     from millsight.files.storage import absolute
+    from millsight.outcome import Outcome
     from millsight.simulate.cutters import write_cutters
     from millsight.simulate.fleet import write_fleet
-    from millsight.stages.outcome import Outcome
 
     if kind not in ("cutters", "fleet"):
         raise UsageError(f"Simulate cutters or a fleet, not {kind!r}.")
@@ -149,7 +149,7 @@ def _run(stage: Callable[..., Stored], options: dict[str, Any], **folders: Folde
 
 
 def _outcome(outputs: list[Stored]) -> Outcome:
-    from millsight.stages.outcome import Outcome
+    from millsight.outcome import Outcome
 
     rejects = (dict(each.table("rejects").rows()) for each in outputs if each.manifest.counts.get("files_rejected"))
     return Outcome(outputs, rejects={file: reason for each in rejects for file, reason in each.items()})

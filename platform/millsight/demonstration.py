@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from millsight.files import storage
+from millsight.outcome import Outcome
 from millsight.report.page import write_report
 from millsight.settings import Settings
 from millsight.simulate.cutters import write_cutters
 from millsight.simulate.fleet import write_fleet
-from millsight.stages.outcome import Outcome
 from millsight.stages.preprocess import preprocess
 from millsight.stages.progress import log
 from millsight.stages.score import score

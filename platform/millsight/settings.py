@@ -55,6 +55,7 @@ def _known_zone(name: str) -> str:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Location = Annotated[str, BeforeValidator(str)]
 
 
 class Recipe(Checked):
@@ -112,7 +113,7 @@ class Tariff(Checked):
 
 class Settings(Checked):
     # Reading a source
-    labels: str | None = None
+    labels: Location | None = None
     columns: Names | None = None
     rate: PositiveFloat | None = None
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
@@ -141,7 +142,7 @@ class Settings(Checked):
     folds: Annotated[int, Field(ge=2)] | None = None
     trials: PositiveInt | None = None
     nested: bool = False
-    start_from: str | None = None
+    start_from: Location | None = None
     training: dict[str, dict[str, Any]] = {}
     search: dict[str, Space] = {}
 

@@ -9,11 +9,13 @@ from millsight.errors import MillsightError, UsageError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    steps = logging.getLogger("millsight")
-    steps.handlers, steps.propagate = [logging.StreamHandler()], False
+    steps, to_stderr = logging.getLogger("millsight"), logging.StreamHandler()
+    steps.addHandler(to_stderr)
     steps.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="millsight")
     except MillsightError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        steps.removeHandler(to_stderr)

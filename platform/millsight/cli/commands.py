@@ -9,7 +9,7 @@ from millsight import api
 from millsight.cli import options as o
 
 if TYPE_CHECKING:
-    from millsight.stages.outcome import Outcome
+    from millsight.outcome import Outcome
 
 app = typer.Typer(
     help="Tool wear, machine states and energy from sensor logs. Every path may be an s3:// URL. "

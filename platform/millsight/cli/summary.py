@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from millsight.files.stored import Manifest, Stored
-from millsight.stages.outcome import Outcome
+from millsight.outcome import Outcome
 
 _MOST_ROWS = 10
 

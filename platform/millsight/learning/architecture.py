@@ -28,15 +28,22 @@ class Card(Checked):
     transform: dict[str, Any]
 
 
-class View(Protocol):
+class View:
+    """What a learner sees of a task's samples."""
+
     table: str
     """The dataset table that its examples come from."""
 
+    def check(self, card: Card) -> None:
+        """Refuse a dataset that lacks what this view needs."""
+
     def draw(self, rows: pl.DataFrame, card: Card, quota: Ints, rng: np.random.Generator) -> Batch:
         """Training examples from one part of the table: ``quota[c]`` of class c."""
+        raise NotImplementedError
 
     def encoder(self, card: Card) -> "Encoder":
         """The first layer of a network that takes this view."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

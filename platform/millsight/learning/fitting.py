@@ -67,6 +67,7 @@ class Fit:
         card = Card(
             task=manifest.task, arch=arch.partition(":")[0], classes=classes, recipe=recipe, transform=manifest.settings
         )
+        architecture_named(card.task, card.arch).view.check(card)
         lean = Stored(dataset.folder, manifest.model_copy(update={"inputs": {}}))  # it travels to every worker
         return cls(lean, card, groups)
 

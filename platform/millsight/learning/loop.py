@@ -1,6 +1,7 @@
 """The one training loop. It is data-parallel whenever its process belongs to a torch process group."""
 
 import math
+import time
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -10,8 +11,10 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from millsight.errors import MillsightError
+from millsight.files.keys import content_key
 from millsight.learning.architecture import Card, Examples, Fitted, Session
 from millsight.learning.encoder import Encoder
+from millsight.learning.model import to_bytes
 from millsight.learning.network import class_codes, device, mixed_precision, to_arrays, to_tensors
 from millsight.settings import Recipe
 from millsight.task import task_named
@@ -49,6 +52,7 @@ def train(network: nn.Sequential, examples: Examples, card: Card, session: Sessi
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.eval()
 
+    began = time.perf_counter()
     steps = int(curve[-1]["steps"]) if curve else 0
     for epoch in range(len(curve), recipe.epochs):
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, epoch, rank]).generate_state(1)[0]))
@@ -74,10 +78,9 @@ def train(network: nn.Sequential, examples: Examples, card: Card, session: Sessi
         curve.append({"epoch": epoch + 1, "steps": steps, "loss": mean_loss})
         session.after_epoch(epoch + 1, partial(_checkpoint, network, optimizer, curve))
 
-    weights = to_arrays(network.state_dict())
-    checksum = float(sum(np.abs(array).sum(dtype=np.float64) for array in weights.values()))
-    ranks = _gather({"examples": examples.rows, "weights_checksum": checksum})
-    return Fitted(weights, {"curve": curve, "ranks": ranks, "distinct_examples": len(np.unique(ids))})
+    loop_s, weights = time.perf_counter() - began, to_arrays(network.state_dict())
+    ranks = _gather({"examples": examples.rows, "weights_digest": content_key(to_bytes(weights))})
+    return Fitted(weights, {"curve": curve, "loop_s": loop_s, "ranks": ranks, "distinct_examples": len(np.unique(ids))})
 
 
 def learning_rate(recipe: Recipe, progress: float) -> float:

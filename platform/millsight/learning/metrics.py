@@ -50,3 +50,9 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
     if measured := tally.get("measured_cuts"):
         scores |= {"wear_mae_um": tally["wear_error_um"] / measured, "wear_coverage": tally["covered_cuts"] / measured}
     return scores
+
+
+def overlap_notes(trained_on: Iterable[str], tested: Iterable[str]) -> list[str]:
+    """The warning that a score needs if the model has seen some of its groups."""
+    seen = ", ".join(sorted(set(trained_on) & set(tested)))
+    return [f"The model was trained on some of these names, so this is no held-out score: {seen}"] if seen else []

@@ -10,7 +10,7 @@ from millsight.errors import MillsightError
 from millsight.files.keys import key
 from millsight.files.output import Output, Record, Staging
 from millsight.files.stored import Stored, read_parquet
-from millsight.learning.metrics import add, metrics
+from millsight.learning.metrics import add, metrics, overlap_notes
 from millsight.learning.model import Model, architecture_named, card_of
 from millsight.settings import Settings
 from millsight.stages import cluster
@@ -85,11 +85,9 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
         concluded = spread(one_by_one(scorer.conclude), [fleet], output, title="Concluding")
 
         scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
-        seen = [group for group in of_group if group in model.manifest.details["trained_on"]]
-        caveat = f"The model was trained on {task.groups} of these names, so this is no held-out score: "
         return read.commit(
             [part for record in (*answered, *concluded) for part in record.parts],
-            notes=[caveat + ", ".join(seen)] if scores and seen else [],
+            notes=overlap_notes(model.manifest.details["trained_on"], of_group) if scores else [],
             settings=transform | settings.model_dump(mode="json", include=_ANSWER_SETTINGS, exclude_none=True),
             details={"arch": card.arch, "model_origin": model.manifest.origin, "metrics": scores},
         )

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from itertools import count, product, takewhile
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from millsight.errors import MillsightError
+from millsight.errors import ClusterError, MillsightError, plain_errors
 from millsight.files.keys import key
 from millsight.files.output import Output, Record
 from millsight.learning.experiment import Experiment
@@ -82,21 +83,39 @@ class Search:
         if not at_once:
             raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
 
+        failures: list[str] = []
+
         class Keeper(tune.Callback):
             def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-                keep(trial.last_result["report"][0])
+                if failure := trial.last_result.get("failure") or _failure_of(keep, trial.last_result["report"][0]):
+                    failures.append(failure)
+
+            def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+                cause = Path(trial.error_file).read_text().strip().splitlines()[-1]
+                failures.append(f"A trial failed {_RESTARTS + 1} times; a rerun resumes the sweep. {cause}")
 
             def __reduce__(self) -> tuple[Any, ...]:  # Tune pickles its callbacks, for a restore that we never use
                 return tune.Callback, ()
 
+        class AtFailure(tune.Stopper):
+            def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+                return False
+
+            def stop_all(self) -> bool:
+                return bool(failures)
+
+        def report(trial: Trial) -> None:
+            tune.report({"score": trial["score"], "report": [trial]})
+
         def trainable(config: Config) -> None:
             cluster.use_threads(int(need.get("CPU", 1)))
-            self._try(config, scratch, lambda trial: tune.report({"score": trial["score"], "report": [trial]}))
+            if failure := _failure_of(self._try, config, scratch, report):
+                tune.report({"score": 0.0, "failure": failure})
 
         stopping = ASHAScheduler(max_t=len(self.folds), reduction_factor=2) if self.trials else None
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         with patch.dict(os.environ, _QUIET), redirect_stdout(io.StringIO()):
-            results = tune.Tuner(
+            tune.Tuner(
                 tune.with_resources(trainable, need),
                 tune_config=tune.TuneConfig(
                     metric="score",
@@ -110,13 +129,13 @@ class Search:
                 run_config=tune.RunConfig(
                     verbose=0,
                     callbacks=[Keeper()],
+                    stop=AtFailure(),
                     failure_config=tune.FailureConfig(max_failures=_RESTARTS),
                     **ray_storage(scratch),
                 ),
             ).fit()
-        if results.errors:
-            cause = str(results.errors[0]).strip().splitlines()[-1]
-            raise MillsightError(f"A trial failed {_RESTARTS + 1} times; a rerun resumes the sweep. {cause}")
+        if failures:
+            raise MillsightError(failures[0])
 
     def _try(self, config: Config, scratch: str, report: Callable[[Trial], None]) -> None:
         by_fold: dict[str, float] = {}
@@ -124,6 +143,8 @@ class Search:
             experiment = base.with_recipe(config)
             try:
                 record = train_on_ray(experiment, scratch) if needs_ray_train(experiment) else experiment.run()
+            except ClusterError:
+                raise
             except MillsightError as error:  # such as a learning rate at which training diverges
                 report({"config": config, "by_fold": by_fold, "score": 0.0, "status": f"failed: {error}"})
                 return
@@ -150,3 +171,13 @@ class Search:
         for trial in finished:
             searcher.add_evaluated_point(trial["config"], trial["score"])
         return searcher
+
+
+def _failure_of(call: Callable[..., None], *arguments: Any) -> str | None:
+    """A failure of storage or of the cluster as a value, so that Tune neither retries nor wraps it."""
+    try:
+        with plain_errors():
+            call(*arguments)
+    except MillsightError as error:
+        return str(error)
+    return None

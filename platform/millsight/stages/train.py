@@ -8,7 +8,7 @@ from millsight.files.stored import Manifest, Stored
 from millsight.learning.experiment import Experiment
 from millsight.learning.fitting import Fit, labelled_groups
 from millsight.learning.folds import without
-from millsight.learning.metrics import metrics
+from millsight.learning.metrics import metrics, overlap_notes
 from millsight.learning.model import card_of, one_architecture, recipe_for
 from millsight.settings import Settings
 from millsight.stages import cluster
@@ -37,8 +37,9 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
         cluster.require_shared(model_folder)
         experiment = Experiment(fit, list(settings.holdout), settings, output.staging, keeps_model=True, start=start)
         (record,) = run_experiments([experiment], output)
+        trained_on = list(dict.fromkeys([*(start.manifest.details["trained_on"] if start else []), *groups]))
         details = {
-            "trained_on": list(dict.fromkeys([*(start.manifest.details["trained_on"] if start else []), *groups])),
+            "trained_on": trained_on,
             "held_out": experiment.tested,
             "protocol": experiment.protocol,
             "metrics": metrics(record.facts["tally"], task_named(name).classes),
@@ -49,7 +50,7 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
             task=name,
             origin=dataset.manifest.origin,
             settings=fit.card.model_dump(mode="json"),
-            notes=[fit.architecture.caveat] if fit.architecture.caveat else [],
+            notes=[*filter(None, [fit.architecture.caveat]), *overlap_notes(trained_on, experiment.tested)],
             details=details,
             inputs={"dataset": dataset.version} | ({"model": start.version} if start else {}),
             parts=record.parts,

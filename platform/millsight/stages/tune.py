@@ -1,5 +1,7 @@
 """A dataset to a sweep and its winning model."""
 
+import time
+
 import polars as pl
 
 from millsight.errors import MillsightError, UsageError
@@ -42,10 +44,12 @@ def tune(dataset_folder: str, out: str, settings: Settings) -> Stored:
             return Experiment(fit, tested, settings, output.staging, labels=dict(labels))
 
         tried: dict[str, list[Trial]] = {}
+        began = time.perf_counter()
         for search, unseen in searches.items():
             seen = without(groups, unseen)
             folds = make_folds(seen, settings.folds or min(SEARCH_FOLDS, len(seen)))
             tried[search] = Search({f: experiment(seen, held) for f, held in folds.items()}, space, trials).run(output)
+        search_s = time.perf_counter() - began
         winners = {search: _winner(own) for search, own in tried.items()}
         testing = [
             experiment(groups, unseen, arch=arch, fold=fold).with_recipe(winners[fold]["config"])
@@ -67,6 +71,8 @@ def tune(dataset_folder: str, out: str, settings: Settings) -> Stored:
             notes=[] if tests else [untested],
             details={
                 "winner": best,
+                "search_s": search_s,
+                "searched": {search: without(groups, unseen) for search, unseen in searches.items()},
                 "protocol": f"{task.groups} that the search never saw",
                 "held_out": [group for unseen in tests.values() for group in unseen],
                 "metrics": metrics(add(record.facts["tally"] for record in records), task.classes),

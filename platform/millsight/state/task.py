@@ -120,7 +120,7 @@ class State:
     def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> Tables:
         transform = StateTransform(**model.card.transform)
         budget = budget and -(-budget // len(recordings))
-        tables: dict[str, list[pl.DataFrame]] = {"runs": [], "profile": []}
+        tables: dict[str, list[pl.DataFrame]] = {"runs": [], "quarters": []}
         for each in recordings:
             guess = model.architecture.view.classify(each, model.card, model.classify, budget=budget)
             states, confidence = guess.by_tick(len(each.signal))
@@ -130,7 +130,7 @@ class State:
             quarters = profile(
                 each.signal[known], states[known].clip(-1), start_tick=each.start_tick, rate_hz=transform.rate_hz
             )
-            tables["profile"].append(quarters.select(pl.lit(each.machine).alias("machine"), pl.all()))
+            tables["quarters"].append(quarters.select(pl.lit(each.machine).alias("machine"), pl.all()))
         return {name: pl.concat(parts) for name, parts in tables.items()}
 
     def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
@@ -140,7 +140,7 @@ class State:
         matrix = confusion(tried["label"].to_numpy(), tried["state"].to_numpy(), classes=len(STATES), weights=ticks)
         whole = energy.with_energy(timeline.with_gaps(steady), transform["unit"], settings)
         tables = {"intervals": timeline.intervals(whole), "daily": energy.daily(whole, settings)}
-        return tables | {"profile": predictions["profile"]}, {"confusion": matrix}
+        return tables | {"profile": predictions["quarters"]}, {"confusion": matrix}
 
     def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
         return {"machines": energy.machines(table("daily")), "alerts": find_alerts(table("profile"))}

@@ -55,7 +55,8 @@ def intervals(runs: pl.DataFrame) -> pl.DataFrame:
         energy_kwh=total("energy_kwh"),
     )
     in_file = {
-        f"{edge}_s": ((pl.col(f"{edge}_ns") - pl.col("file_start_ns")) / SECOND).clip(0) for edge in ("start", "end")
+        f"{edge}_s": ((pl.col(f"{edge}_ns") - pl.col("file_start_ns")) / SECOND).round(9).clip(0)
+        for edge in ("start", "end")
     }
     on_clock = {edge: pl.when("clocked").then(as_time(f"{edge}_ns")) for edge in ("start", "end")}
     confidence = pl.when(pl.col("state") >= 0).then("confidence")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Batch, Floats, Ints
-from millsight.learning.architecture import Card, Classifier
+from millsight.learning.architecture import Card, Classifier, View
 from millsight.learning.drawing import pick
 from millsight.learning.encoder import Encoder
 from millsight.state import encoders, windows
@@ -49,7 +49,7 @@ def _likeliest(probabilities: Floats) -> tuple[Ints, Floats]:
 
 
 @dataclass(frozen=True)
-class Signal:
+class Signal(View):
     """Minutes of signal, with a label for each beat."""
 
     table: str = "samples"
@@ -88,7 +88,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Windowed:
+class Windowed(View):
     """One window at a time, labelled with the state at its centre."""
 
     form: Literal["image", "features", "level"]

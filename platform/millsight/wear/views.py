@@ -9,7 +9,7 @@ import polars as pl
 
 from millsight.arrays import Batch, Floats, Ints
 from millsight.errors import MillsightError
-from millsight.learning.architecture import Card, Classifier
+from millsight.learning.architecture import Card, Classifier, View
 from millsight.learning.drawing import pick
 from millsight.wear import samples
 from millsight.wear.cuts import WearTransform
@@ -22,11 +22,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Windows:
+class Windows(View):
     """The wear paper's sample: 100 consecutive windows of one cut."""
 
     table: str = "samples"
     gauge: Method | None = None
+
+    def check(self, card: Card) -> None:
+        if not card.transform["channels"]:
+            raise MillsightError(f"{card.arch} needs raw cuts, and this dataset was made from a table of statistics.")
 
     def draw(self, rows: pl.DataFrame, card: Card, quota: Ints, rng: np.random.Generator) -> Batch:
         history = samples.from_table(rows, WearTransform(**card.transform))
@@ -48,7 +52,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class WholeCuts:
+class WholeCuts(View):
     """One vector a cut. Every labelled cut is an example; the learner weighs the classes."""
 
     features: Callable[[History], Floats]

@@ -1,0 +1,110 @@
+"""The command line and the plant's file."""
+
+import shutil
+
+import pytest
+
+import millsight
+from millsight.cli import main
+from millsight.plant import Plant
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return ended.value.code, printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture
+def plant(tmp_path, work, cutters):
+    (tmp_path / "plant.yaml").write_text(
+        f"""
+        storage: out
+        timezone: Europe/Berlin
+        training: {{forests: {{trees: 10}}}}
+        sources:
+          mills: {{task: wear, path: {cutters}, labels: {work}/wear.csv, wear_limit_um: 150}}
+        """
+    )
+    return tmp_path / "plant.yaml"
+
+
+def test_commands_with_no_folders_work_on_the_plant_file(run, plant, tmp_path):
+    for command in ("preprocess", "train", "score", "report"):
+        assert run(command, "--config", plant)[0] == 0
+    results = millsight.inspect(tmp_path / "out/mills/results")
+    assert results.table("tools")["limit_um"].to_list() == [150] * 3
+    assert results.metrics == {}
+    assert (tmp_path / "out/mills/results/report.html").exists()
+
+
+def test_options_override_and_a_source_keeps_its_settings_to_itself(plant, cutters, tmp_path):
+    file = Plant(plant)
+    ((name, _),) = file.calls({"source": cutters, "dataset": tmp_path})
+    assert file.settings(name, {}).wear_limit_um == 150
+    assert file.settings(name, {"wear_limit_um": 99}).wear_limit_um == 99
+    ((other, _),) = file.calls({"source": tmp_path / "elsewhere", "dataset": tmp_path})
+    settings = file.settings(other, {})
+    assert (settings.wear_limit_um, settings.labels, settings.timezone) == (None, None, "Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("timezon: UTC", "timezon: no such setting"),
+        ("timezone: Mars/Olympus", "not a time zone"),
+        ("training: {unet: {epoch: 3}}", "training.unet.epoch: no such setting"),
+        ("search: {unet: {width: {low: 9, high: 3}}}", "low must not exceed high"),
+        ("sources: {../up: {task: wear, path: x}}", "sources"),
+        ("a: [", "not valid YAML"),
+    ],
+)
+def test_a_wrong_plant_file_is_a_wrong_call(run, tmp_path, content, cause):
+    (tmp_path / "plant.yaml").write_text(content)
+    status, text = run("preprocess", "--config", tmp_path / "plant.yaml")
+    assert status == 2
+    assert cause in text
+
+
+def test_train_prints_its_scores_and_their_origin(run, wear_dataset, tmp_path):
+    status, text = run("train", wear_dataset, tmp_path / "model", "--arch", "forest", "--holdout", "c4")
+    assert status == 0
+    for word in ("balanced accuracy", "simulated data", "precision", "recall", "severe"):
+        assert word in text
+
+
+def test_rejected_files_give_status_3(run, cutters, tmp_path):
+    shutil.copytree(cutters / "c1", tmp_path / "source")
+    (tmp_path / "source/c1/c_1_007.csv").write_text("1,2\n3,4\n" * 100)
+    status, text = run("preprocess", "wear", tmp_path / "source", tmp_path / "dataset")
+    assert status == 3
+    assert "c1/c_1_007.csv: has 2 channels where 7 are expected" in text
+    assert len(millsight.inspect(tmp_path / "dataset").table("samples")) == 39
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ("train {dataset} {out} --arch nonesuch", 2, "no architecture 'nonesuch'"),
+        ("train {dataset} {out} --holdout c9", 2, "Cannot hold out c9"),
+        ("train {dataset} {out} --holdout c1,c4,c6", 2, "nothing to train on"),
+        ("train {dataset} {out} --epochs 0", 2, "epochs"),
+        ("train {dataset} {out} --epoch 3", 2, "No such option"),
+        ("train {dataset}", 2, "Give MODEL"),
+        ("train {out} {out}", 1, "no finished Millsight dataset"),
+        ("evaluate {dataset} {out} --folds 4", 2, "4 folds"),
+        ("tune {dataset} {out} --arch counting", 2, "nothing to tune"),
+        ("preprocess tools {dataset} {out}", 2, "wear or state"),
+        ("preprocess wear {out} {out}", 1, "does not exist"),
+        ("score {dataset} {dataset} {out}", 1, "where its model is needed"),
+    ],
+)
+def test_mistakes_get_one_sentence_and_write_nothing(run, wear_dataset, tmp_path, arguments, status, cause):
+    ended, text = run(*arguments.format(dataset=wear_dataset, out=tmp_path / "out").split())
+    assert (ended, cause in text) == (status, True), text
+    assert not (tmp_path / "out").exists()

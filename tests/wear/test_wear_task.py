@@ -1,0 +1,107 @@
+"""From cuts to stages and wear, through the Python calls."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from polars.testing import assert_frame_equal
+
+import millsight
+from millsight.files.stored import Stored
+from millsight.learning.architecture import Session
+from millsight.learning.fitting import Fit
+from millsight.learning.model import recipe_for
+from millsight.settings import Settings
+from millsight.wear.task import TASK
+
+
+def test_the_dataset_is_plain_parquet_with_numpys_features(wear_dataset, cutters):
+    samples = pl.from_arrow(pq.read_table(wear_dataset / "samples"))
+    (row,) = samples.filter(group="c4", cut=9).to_dicts()
+    windows = np.loadtxt(cutters / row["file"], delimiter=",").T.reshape(7, -1, 2)
+    expected = np.stack([windows.max(2), windows.mean(2), windows.var(2)], axis=1)
+    np.testing.assert_allclose(row["windows"], expected.ravel(), rtol=1e-3, atol=1e-4)
+    assert len(samples) == 120
+
+
+def test_phm2010_needs_no_options_in_any_layout(tmp_path):
+    millsight.simulate("cutters", tmp_path / "nested", tools=1, cuts=180, rows=20)
+    shutil.copytree(tmp_path / "nested/c1/c1", tmp_path / "flat/c1")
+    shutil.copy(tmp_path / "nested/c1/c1_wear.csv", tmp_path / "flat")
+    shutil.make_archive(tmp_path / "c1", "zip", tmp_path / "nested")
+    for number, source in enumerate(("nested", "flat", "flat/c1", "c1.zip")):
+        samples = millsight.preprocess("wear", tmp_path / source, tmp_path / f"dataset{number}").table("samples")
+        assert samples["stage"].to_list() == ["initial"] * 50 + ["normal"] * 125 + ["severe"] * 5
+
+
+def test_scoring_raw_files_repeats_the_held_out_score(wear_model, cutters, work, tmp_path):
+    scored = millsight.score(wear_model, cutters / "c6", tmp_path / "results", labels=work / "wear.csv")
+    assert scored.metrics == millsight.inspect(wear_model).metrics
+    assert scored.metrics["balanced_accuracy"] > 0.75
+    assert {"file", "tool", "cut", "stage", "confidence", "wear_um"} <= set(scored.table("cuts").columns)
+    assert scored.table("tools")["action"].to_list() == ["change now"]
+
+
+def test_a_score_on_training_tools_says_so(wear_model, cutters, work, tmp_path):
+    scored = millsight.score(wear_model, cutters, tmp_path / "results", labels=work / "wear.csv")
+    assert "no held-out score: c1, c4" in scored.manifest.notes[-1]
+
+
+def test_later_cuts_change_no_answer_and_cut_numbers_no_stage(wear_model, cutters, tmp_path):
+    def score(name, numbers):
+        (tmp_path / name / "tool").mkdir(parents=True)
+        for cut, number in numbers.items():
+            shutil.copy(cutters / f"c6/c6/c_6_{cut:03}.csv", tmp_path / name / f"tool/{number}.csv")
+        return millsight.score(wear_model, tmp_path / name, tmp_path / f"{name}-results").table("cuts")
+
+    whole = score("whole", {cut: cut for cut in range(1, 41)})
+    assert_frame_equal(score("early", {cut: cut for cut in range(1, 21)}), whole[:20])
+    kept = [1, 2, 3, 39, 30, 20, 10]
+    shuffled = score("shuffled", {cut: 7 * place for place, cut in enumerate(kept, 1)})
+    assert_frame_equal(shuffled["stage", "confidence"], whole[[cut - 1 for cut in kept]]["stage", "confidence"])
+
+
+def test_cca_cnn_withstands_another_sensor_gain(wear_dataset):
+    dataset = Stored.open(str(wear_dataset))
+    recipe = recipe_for("wear", "cca-cnn", Settings(training={"cca-cnn": {"examples": 200, "epochs": 4}}))
+    fit = Fit.plan(dataset, "cca-cnn", recipe, ["c1", "c4"])
+    model = fit.finish(fit.run(fit.examples(), Session()))
+    (history,) = TASK.restore(dataset.table("samples").filter(group="c6"), dataset.manifest.settings)
+    plain = model.architecture.view.classify(history, model.card, model.classify).argmax(1)
+    gains = np.array([1, 1, 1] * 3 + [2, 2, 4] * 3 + [1, 1, 1], np.float32)[:, None]  # vibration doubled
+    history.windows[:] = [cut * gains for cut in history.windows]
+    louder = model.architecture.view.classify(history, model.card, model.classify).argmax(1)
+    assert (plain == history.stages).mean() > 0.7
+    assert (louder == plain).mean() > 0.9
+
+
+def test_other_channels_are_refused_by_name(wear_model, tmp_path):
+    (tmp_path / "source/t1").mkdir(parents=True)
+    np.savetxt(
+        tmp_path / "source/t1/1.csv",
+        np.random.default_rng(0).random((300, 2)),
+        header="torque\tae",
+        delimiter="\t",
+        comments="",
+    )
+    with pytest.raises(millsight.MillsightError, match=r"needs the channels force_x.*has torque, ae"):
+        millsight.score(wear_model, tmp_path / "source", tmp_path / "results")
+
+
+def test_real_phm2010_statistics_are_a_source(real_data, tmp_path):
+    dataset = millsight.preprocess("wear", real_data / "phm2010/cut_statistics.csv", tmp_path / "dataset")
+    assert (dataset.manifest.counts["cuts"], dataset.manifest.counts["cuts_labelled"]) == (1890, 945)
+    model = millsight.train(tmp_path / "dataset", tmp_path / "model", holdout="c6")
+    assert model.manifest.origin == "real"
+    assert model.metrics["balanced_accuracy"] > 0.93
+    with pytest.raises(millsight.MillsightError, match="needs raw cuts"):
+        millsight.train(tmp_path / "dataset", tmp_path / "network", arch="cca-cnn")
+
+
+def test_only_nasas_two_corrupt_runs_are_rejected(real_data, tmp_path):
+    nasa = real_data / "nasa-milling"
+    dataset = millsight.preprocess("wear", nasa / "signals", tmp_path / "dataset", labels=nasa / "wear.csv")
+    assert list(dataset.rejects) == ["case02/run01.csv.gz", "case12/run01.csv.gz"]
+    assert len(dataset.table("samples")) == 111
