@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 from millsight.errors import StorageError
+from millsight.files import storage
 from millsight.files.s3 import S3
 
 CHECKOUT = Path(__file__).parents[2]
@@ -40,7 +41,7 @@ def wait_for(condition, what):
     deadline = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return result
 
 
@@ -136,6 +137,13 @@ class SeaweedFS:
     def stop(self):
         kill(self.process)
 
+    def contents(self, folder):
+        return [storage.read_bytes(f"{folder}/{name}") for name in storage.names_under(folder)]
+
+    def keys_in(self, contents):
+        keys = self.env["AWS_ACCESS_KEY_ID"], self.env["AWS_SECRET_ACCESS_KEY"]
+        return [key for key in keys if any(key.encode() in content for content in contents)]
+
 
 class Cluster:
     """A head and workers. No node has Millsight installed, and no worker sees `private` or another node's files."""
@@ -145,14 +153,15 @@ class Cluster:
         self.root = Path(tempfile.mkdtemp(prefix="nodes"))  # short, as it holds sockets
         self.nodes = []
         self.port, self.dashboard = free_ports(2)
-        self.address = f"127.0.0.1:{self.port}"
+        self.address = f"127.0.0.2:{self.port}"
+        self._hosts = (f"127.0.0.{number}" for number in range(2, 255))  # Ray would swap 127.0.0.1 for the LAN's
         (self.root / "ray").mkdir()
         (self.root / "ray_bootstrap_config.yaml").write_text("{}")  # or the head asks cloud metadata who it is
         self.env = {
             "HOME": str(self.root),
             "RAY_TMPDIR": str(self.root),
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled",
             "RAY_health_check_period_ms": "1000",
@@ -172,7 +181,8 @@ class Cluster:
         return self._start([f"--address={self.address}", *options], mounts, None, env)
 
     def _start(self, options, mounts, cwd, env):
-        command = [BIN / "ray", "start", "--block", f"--object-store-memory={2**28}", *options]
+        command = [BIN / "ray", "start", "--block", f"--node-ip-address={next(self._hosts)}", *options]
+        command += [f"--object-store-memory={2**28}"]
         command += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_ports(1)[0]}"]
         mounts = [*mounts, *(("-t", "tmpfs", "none", package) for package in self._installed)]
         log = self.root / f"{secrets.token_hex(4)}.log"
@@ -197,7 +207,7 @@ class Cluster:
         return start([BIN / "ray", "job", "submit", *arguments], env=self.env | address, cwd=cwd)
 
     def listed(self, kind):
-        """The cluster's `actors` or `placement_groups`, ended ones too."""
+        """The cluster's `actors`, `tasks` or `placement_groups`, ended ones too."""
         url = f"http://127.0.0.1:{self.dashboard}/api/v0/{kind}?limit=10000&detail=true"
         request = Request(url, headers={"Authorization": f"Bearer {self.env['RAY_AUTH_TOKEN']}"})
         with urlopen(request) as answer:

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from cluster.rig import cli, require, start, succeed
+from cluster.rig import cli, error_line, mounted, require, start, succeed
 
 
 def is_loopback(text):
@@ -28,3 +28,12 @@ def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path):
     reached = re.findall(r'connect\(.*(?:inet_addr\(|AF_INET6, )"(.+?)"', calls)
     assert listening and reached
     assert {address for address in listening + reached if not is_loopback(address)} == set()
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("stage", ["preprocess", "train"])
+def test_a_worker_that_fills_the_disk_ends_the_run_with_one_line(mounts, cutters, wear_dataset, tmp_path, stage):
+    arguments = {"preprocess": ["wear", cutters], "train": ["--arch=cca-cnn", "--epochs=1", wear_dataset]}[stage]
+    small = [("-t", "tmpfs", "-o", "size=128k", "none", tmp_path)]
+    run = start(mounted(small, cli(stage, *arguments, tmp_path / "out")), env={"RAY_ADDRESS": "local"})
+    assert f"The disk is full, writing {tmp_path}/out/" in error_line(run)

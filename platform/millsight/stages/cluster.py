@@ -12,9 +12,12 @@ from typing import Any
 from unittest.mock import patch
 
 import psutil
+import yaml
+from pydantic import BaseModel
 
-from millsight.errors import MillsightError, UsageError
+from millsight.errors import MillsightError, StorageError, UsageError
 from millsight.files import storage
+from millsight.settings import check
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_TRAIN_METRICS_ENABLED": "0"}
 _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -23,6 +26,8 @@ _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFA
 _MOST_THREADS = 8
 EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
 """Set in the environment of the embedded Ray's workers."""
+NODE_TYPES = "MILLSIGHT_NODE_TYPES"
+"""YAML, as in cluster.yaml's ``available_node_types``."""
 GPU_SHARE = 0.25
 """Of one GPU, for a scoring task or a small trial."""
 
@@ -53,6 +58,7 @@ def _start() -> None:
 
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
     inherited = _ONE_THREAD | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    inherited["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # one process fewer: nobody reclaims this node
     # Even with no dashboard, the API server asks cloud metadata addresses who it is, and no option leaves it out.
     with patch.object(Node, "start_api_server"), patch.dict(os.environ, inherited):
         ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
@@ -79,6 +85,16 @@ def use_threads(count: int) -> None:
         torch.set_num_threads(count)
 
 
+class _NodeType(BaseModel):
+    resources: dict[str, float] = {}
+    max_workers: int = 0
+
+
+class _Scaling(BaseModel):
+    available_node_types: dict[str, _NodeType] = {}
+    head_node_type: str | None = None
+
+
 @dataclass(frozen=True)
 class Capacity:
     """What the cluster has or can scale to: the resources of each kind of node, and how many there may be."""
@@ -87,14 +103,28 @@ class Capacity:
 
     @classmethod
     def of_cluster(cls) -> "Capacity":
+        """Ray does not tell a job what its autoscaler may start. ``ray up`` leaves that in a file; KubeRay does not."""
         connect()
         import ray
-        from ray._private.state import state
 
-        config = state.get_cluster_config()
-        groups = config.node_group_configs if config else []
-        scalable = [(dict(group.resources), 10**6 if group.max_count < 0 else group.max_count) for group in groups]
-        return cls(scalable or [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]])
+        present = cls([(node["Resources"], 1) for node in ray.nodes() if node["Alive"]])
+        if EMBEDDED in os.environ or getattr(ray._private.worker.global_worker.node, "head", False):  # a private Ray
+            return present
+        if text := os.environ.get(NODE_TYPES):
+            return cls.of_config({"available_node_types": yaml.safe_load(text)}, where=f"{NODE_TYPES}: ")
+        if (launched := Path("~/ray_bootstrap_config.yaml").expanduser()).exists():
+            possible = cls.of_config(yaml.safe_load(launched.read_text()), where=f"{launched}: ")
+            return possible if possible.total("CPU") else present
+        return present
+
+    @classmethod
+    def of_config(cls, config: Any, *, where: str) -> "Capacity":
+        """From the content of a file like cluster.yaml."""
+        scaling = check(_Scaling, config, where=where)
+        kinds = scaling.available_node_types.items()
+        return cls(
+            [(kind.resources, 1 if name == scaling.head_node_type else kind.max_workers) for name, kind in kinds]
+        )
 
     def total(self, resource: str) -> float:
         return sum(resources.get(resource, 0) * count for resources, count in self.nodes)
@@ -132,28 +162,35 @@ def require_visible(paths: Iterable[str]) -> None:
 
 
 def require_shared(*urls: str) -> None:
-    """On a cluster of several nodes, refuse a local path that some node cannot see."""
-    if not (is_at_hand() and (paths := [Path(url) for url in urls if storage.is_local(url)])):
+    """On a cluster of several nodes, refuse a local path that some node cannot see, or a bucket that it cannot read."""
+    if not is_at_hand():
         return
     capacity = Capacity.of_cluster()
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    paths = [Path(url) for url in urls if storage.is_local(url)]
     # A node that failed to mount a folder still has it, empty.
-    witnesses = [str(next(path.iterdir(), path) if path.is_dir() else path) for path in paths]
+    contents = [str(next(path.iterdir(), path)) for path in paths if path.is_dir()]
     here = ray.get_runtime_context().get_node_id()
-    check: Any = ray.remote(num_cpus=0)(require_visible)
-    checks = [
-        check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
+    look: Any = ray.remote(num_cpus=0)(_look)
+    looks = [
+        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
         for node in ray.nodes()
         if node["Alive"] and node["NodeID"] != here
     ]
-    if not checks and capacity.total("CPU") and not ray.cluster_resources().get("CPU"):
-        checks = [check.options(num_cpus=1)]  # the first worker to come
+    if paths and not looks and capacity.total("CPU") and not ray.cluster_resources().get("CPU"):
+        looks = [look.options(num_cpus=1)]  # the first worker to come
+    ray.get([each.remote([*urls, *contents]) for each in looks])
+
+
+def _look(urls: list[str]) -> None:
+    require_visible(urls)
     try:
-        ray.get([each.remote([*map(str, paths), *witnesses]) for each in checks])
-    except ray.exceptions.RayTaskError as error:
-        raise error.cause from None
+        for url in urls:
+            storage.exists(url)
+    except StorageError as error:
+        raise MillsightError(f"On a worker node: {error}") from None
 
 
 def data_context() -> None:
