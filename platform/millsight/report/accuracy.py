@@ -24,17 +24,17 @@ def basis(manifest: Manifest) -> str:
 
 
 def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
-    if not scores:
+    names = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"} if scores else {}
+    shown = [Tile(percent(scores[key], 1), name, basis(manifest)) for key, name in names.items()]
+    return shown + wear_tiles(scores, manifest)
+
+
+def wear_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
+    if "wear_mae_um" not in scores:
         return []
-    about = basis(manifest)
-    shown = [
-        Tile(percent(scores["balanced_accuracy"], 1), "Balanced accuracy", about),
-        Tile(percent(scores["accuracy"], 1), "Accuracy", about),
-    ]
-    if "wear_mae_um" in scores:
-        shown.append(Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", about))
-        if scores["wear_coverage"]:
-            shown.append(Tile(percent(scores["wear_coverage"]), "Of measurements lie in the 90% interval", about))
+    shown = [Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest))]
+    if scores["wear_coverage"]:  # a model of one tool gives no intervals
+        shown.append(Tile(percent(scores["wear_coverage"]), "Within the 90% interval", basis(manifest)))
     return shown
 
 

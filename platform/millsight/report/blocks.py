@@ -107,3 +107,5 @@ class Page:
     """The one sentence to take away."""
     tiles: list[Tile]
     sections: list[Section]
+    cautions: list[str] = field(default_factory=list)
+    """What qualifies the finding, shown right below it."""

@@ -13,7 +13,7 @@ from millsight.report.blocks import Chart
 
 BLUE, RED, INK = "#1a6baa", "#c2371f", "#1f2933"
 PALETTE = (BLUE, "#de6530", "#3a9d72", "#8a63c9", "#d9a21b", "#4b5563", "#8cc5ea", "#c2578f")
-_AXIS = {"automargin": True, "gridcolor": "#eceff3", "zeroline": False, "title": {"standoff": 8}}
+_AXIS = {"automargin": True, "gridcolor": "#eceff3", "zeroline": False, "ticks": "", "title": {"standoff": 8}}
 _STYLE = {
     "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": INK},
     "margin": {"l": 8, "r": 8, "t": 8, "b": 8},

@@ -46,8 +46,11 @@ def _on_clock(stored: Stored, part: Part, at: str, zone: str, span: tuple[dateti
     def between(start: datetime, end: datetime) -> str:
         return f"{_shown(start, zone)} to {_shown(end, zone)}"
 
-    moment = _EPOCH + timedelta(microseconds=moment_ns(at, zone) // 1000)
-    entries = {"machine": str(part.group), "at": f"{_shown(moment, zone)} ({zone})"}
+    try:
+        moment = _EPOCH + timedelta(microseconds=moment_ns(at, zone) // 1000)
+        entries = {"machine": str(part.group), "at": f"{_shown(moment, zone)} ({zone})"}
+    except OverflowError:
+        raise UsageError(f"{at!r} is not a time that a log can hold.") from None
     rows = parts.containing(stored, part, moment)
     if rows.is_empty():
         return entries | {"state": "no data: outside this machine's logs", "logged": between(*span)}

@@ -24,7 +24,7 @@ def tiles(alerts: pl.DataFrame) -> list[Tile]:
 
 def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
     if alerts.is_empty():
-        none = "None was raised. A machine is judged once it has about 12 working hours of logs with a clock."
+        none = "No alert was raised. A machine is judged once it has about 12 working hours of logs with a clock."
         return Section("Alerts", [none])
     latest = alerts.sort("start", "machine", descending=[True, False]).head(MOST_LISTED)
     columns = {
@@ -38,7 +38,8 @@ def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
     lead = "Spells in which a machine drew more than is usual for its state, the latest first."
     lead += f" These are the last {len(latest)} of {len(alerts):,}." * (len(alerts) > len(latest))
     evidence = [_evidence(stored, alert, zone) for alert in latest.head(MOST_DRAWN).iter_rows(named=True)]
-    blocks: list[Block] = [lead, Table(columns, 3), Charts(evidence)]
+    key = "Below, each dot is a quarter of an hour's 20th percentile in that state, and the alert's are red."
+    blocks: list[Block] = [lead, Table(columns, 3), key, Charts(evidence)]
     return Section("Alerts", blocks)
 
 
@@ -59,9 +60,9 @@ def _evidence(stored: Stored, alert: dict[str, Any], zone: str) -> Chart:
         for rows, colour in ((levels.filter(~during), BLUE), (levels.filter(during), RED))
     ]
     unit = stored.manifest.settings["unit"]
-    caption = f"{alert['machine']}: its low level in each quarter of an hour of {words(state)}. The alert is red."
+    caption = f"{alert['machine']}: base load in {words(state)}"
     axes = {
-        "xaxis": {"type": "date"},
+        "xaxis": {"type": "date", "nticks": 5},
         "yaxis": {"title": f"{label(state)}, {unit}".rstrip(", "), "rangemode": "tozero"},
     }
     return chart(traces, caption, height=220, **axes)

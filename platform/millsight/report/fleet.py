@@ -120,7 +120,7 @@ def _ranking(machines: pl.DataFrame, logged: pl.DataFrame, measure: str, currenc
     order = "energy used while not cutting" if measure == "energy_kwh" else "share of time not spent cutting"
     lead = f"In order of the {order}. " * (len(machines) > 1)
     lead += f"These are the first {len(shown):,} of {len(machines):,}. " * (len(machines) > len(shown))
-    lead += "Moves between cuts are partly needed; standby and an idling spindle are the easiest to save."
+    lead += "Standby and an idling spindle are the easiest to save."
     legend = Legend([state for state in STATES if state in set(logged["state"].unique())])
     return Section("Machines ranked by waste" if len(machines) > 1 else "Waste", [lead, legend, Table(columns, 2)])
 

@@ -56,7 +56,7 @@ def _source(path: str, settings: Settings) -> Outcome:
         "size": f"{sum(file.size for file in files):,} bytes",
         "folders": listed(folders, most=10) or "none",
     }
-    rest = f"{len(files) - len(shown):,} of the files were not opened. Inspect one by its own path."
+    rest = f"Not opened: {count(len(files) - len(shown), 'file')}. Inspect any file by its own path."
     return Outcome(facts=[summary, *(describe(file, options) for file in shown)], notes=[rest] * (shown != files))
 
 

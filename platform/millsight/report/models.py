@@ -31,6 +31,7 @@ def model_page(stored: Stored) -> Page:
             Tile(number(details["training"]["train_s"], "s"), "Training time", f"on {trained_on}"),
         ],
         sections=[accuracy.section(manifest), *workings(stored)],
+        cautions=manifest.notes,
     )
 
 
@@ -77,7 +78,7 @@ def evaluation_page(stored: Stored) -> Page:
         tiles=[
             Tile(score, "Balanced accuracy, mean of the folds", basis),
             Tile(percent(min(best["by_fold"].values()), 1), "In its worst fold", basis),
-            *accuracy.tiles(best["metrics"], manifest)[2:],
+            *accuracy.wear_tiles(best["metrics"], manifest),
         ],
         sections=[
             Section("Comparison", _comparison(ranked, basis)),
@@ -87,6 +88,7 @@ def evaluation_page(stored: Stored) -> Page:
             ),
             Section("Learning curves", [Charts(curves)] if curves else []),
         ],
+        cautions=manifest.notes,
     )
 
 

@@ -28,7 +28,7 @@ def _page(stored: Stored) -> Page:
         "sweep": sweeps.page,
         "dataset": datasets.page,
     }[stored.manifest.kind](stored)
-    sections = [section for section in (*page.sections, *provenance(stored)) if section.blocks]
+    sections = [section for section in (*page.sections, *provenance(stored, said=page.cautions)) if section.blocks]
     return replace(page, scope=" · ".join([page.scope, *caveats(stored)]), sections=sections)
 
 

@@ -30,7 +30,7 @@ def parts_of(stored: Stored, table: str, group: str) -> list[Part]:
 
 def schema(stored: Stored, part: Part) -> pl.Schema:
     with _opened(stored, part) as file:
-        return pl.DataFrame(file.schema_arrow.empty_table()).schema
+        return pl.DataFrame(file.read_row_groups([])).schema
 
 
 def read(stored: Stored, part: Part, columns: list[str]) -> pl.DataFrame:
@@ -55,22 +55,26 @@ def tail(stored: Stored, part: Part, columns: list[str], *, rows: int) -> pl.Dat
 def span(stored: Stored, part: Part) -> tuple[datetime, datetime] | None:
     """From the first ``start`` to the last ``end``. None where the logs had no clock."""
     with _opened(stored, part) as file:
-        spans = _spans(file).values()
-    return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
+        first, last = _spans(file).select(pl.min("start"), pl.max("end")).row(0)
+    return (first, last) if first else None
 
 
 def containing(stored: Stored, part: Part, moment: datetime) -> pl.DataFrame:
     """The rows from whose ``start`` to whose ``end`` a moment lies."""
+    holds = (pl.col("start") <= moment) & (pl.col("end") > moment)
     with _opened(stored, part) as file:
-        groups = [number for number, (start, end) in _spans(file).items() if start <= moment < end]
-        return pl.DataFrame(file.read_row_groups(groups)).filter(pl.col("start") <= moment, pl.col("end") > moment)
+        groups = _spans(file).with_row_index().filter(holds)["index"].to_list()
+        return pl.DataFrame(file.read_row_groups(groups)).filter(holds)
 
 
-def _spans(file: pq.ParquetFile) -> dict[int, tuple[datetime, datetime]]:
-    """Of each row group that has times, from the file's footer alone."""
-    start, end = map(file.schema.names.index, ("start", "end"))
-    return {
-        number: (group.column(start).statistics.min, group.column(end).statistics.max)
-        for number, group in enumerate(map(file.metadata.row_group, range(file.num_row_groups)))
-        if group.column(start).statistics.has_min_max
-    }
+def _spans(file: pq.ParquetFile) -> pl.DataFrame:
+    """The ``start`` and ``end`` of each row group, from the file's footer alone."""
+
+    def extremes(column: str, which: str) -> pl.Series:
+        position = file.schema.names.index(column)
+        known = [file.metadata.row_group(group).column(position).statistics for group in range(file.num_row_groups)]
+        # Arrow imports pandas to convert a time, which takes longer than all the rest.
+        raw = [getattr(each, f"{which}_raw") if each.has_min_max else None for each in known]
+        return pl.Series(column, raw, pl.Int64).cast(pl.Datetime(file.schema_arrow.field(column).type.unit, "UTC"))
+
+    return pl.DataFrame([extremes("start", "min"), extremes("end", "max")])

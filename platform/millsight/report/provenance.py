@@ -1,5 +1,6 @@
 """The foot of every page: what was read, what was left out, and with which settings."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,15 +34,20 @@ def caveats(stored: Stored) -> Iterator[str]:
         yield f"{count(rejected, 'file')} left out"
 
 
-def provenance(stored: Stored) -> list[Section]:
+def provenance(stored: Stored, *, said: list[str]) -> list[Section]:
+    """``said`` are the notes that the page already shows."""
     manifest = stored.manifest
-    settings = manifest.settings | manifest.settings.get("transform", {}) | manifest.settings.get("tariff", {})
+    settings = manifest.settings | manifest.settings.get("transform", {})
+    if manifest.task == "state":
+        settings |= manifest.settings.get("tariff", {})
     facts = {"Data": manifest.origin} | {label(name): number(value) for name, value in manifest.counts.items()}
     facts |= {name: _shown(settings[key]) for key, name in _SETTINGS.items() if settings.get(key)}
     if model_origin := manifest.details.get("model_origin"):
         facts["Model"] = f"{manifest.details['arch']}, trained on {model_origin} data"
     facts |= {label(key): listed(names) for key in ("trained_on", "held_out") if (names := manifest.details.get(key))}
-    return [_rejects(stored), Section("About the data", [Facts(facts), *(note[:1000] for note in manifest.notes)])]
+    facts |= {f"Fold {fold}": listed(held) for fold, held in manifest.details.get("folds", {}).items() if held}
+    notes = [textwrap.shorten(note, 1000, placeholder=" …") for note in manifest.notes if note not in said]
+    return [_rejects(stored), Section("About the data", [Facts(facts), *notes])]
 
 
 def _rejects(stored: Stored) -> Section:

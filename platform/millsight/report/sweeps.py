@@ -34,6 +34,7 @@ def page(stored: Stored) -> Page:
             accuracy.section(manifest),
             *models.workings(Stored.open(f"{stored.folder}/model", "model")),
         ],
+        cautions=manifest.notes,
     )
 
 

@@ -17,7 +17,7 @@ from millsight.vocabulary import NO_DATA, STATES
 
 OVERVIEW = timedelta(days=14)
 CLOSE_UP = timedelta(hours=8)
-INTERVALS_A_MACHINE = 1500
+MOST_INTERVALS = 30_000
 MOST_FILES = 20
 _COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
 
@@ -25,7 +25,7 @@ _COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
 def section(stored: Stored, machines: list[str], zone: str, which: str) -> Section:
     """``which`` says which machines these are, if not all."""
     own = [part for machine in machines for part in parts.parts_of(stored, "intervals", machine)]
-    tails = [parts.tail(stored, part, _COLUMNS, rows=INTERVALS_A_MACHINE) for part in own]
+    tails = [parts.tail(stored, part, _COLUMNS, rows=MOST_INTERVALS // len(own)) for part in own]
     shortened = [rows["start"].min() for part, rows in zip(own, tails, strict=True) if part.rows > len(rows)]
     latest = pl.concat(tails)
     clocked, unclocked = latest.drop_nulls("start"), latest.filter(pl.col("start").is_null())
@@ -45,7 +45,7 @@ def section(stored: Stored, machines: list[str], zone: str, which: str) -> Secti
             caption = "Every interval" + " of the last hours of work" * bool(charts)
             charts.append(_on_clock(shown, machines, zone, f"{caption}. Drag to zoom."))
     if len(unclocked):
-        charts.append(_by_file(unclocked))
+        charts.append(_by_file(unclocked, is_whole=not shortened))
     lead = f"Times are in {zone}." * bool(len(clocked)) + which
     return Section("Timelines", [*filter(None, [lead]), Legend([*STATES, NO_DATA]), *charts])
 
@@ -62,29 +62,30 @@ def _overview(stored: Stored, machines: list[str], zone: str) -> list[Chart]:
     start, quarter = pl.col("start"), timedelta(seconds=QUARTER_S)
     main_states = (
         quarters.filter(start > start.max() - OVERVIEW)
-        .sort("machine", "start", "seconds")
+        .sort("machine", "start", "seconds", "state")
         .unique(["machine", "start"], keep="last", maintain_order=True)
-        .with_columns(end=start + quarter)
+        .with_columns(stretch=(start.diff() != quarter).fill_null(True).cum_sum())
+        .group_by(spell=pl.struct("machine", "state", "stretch").rle_id(), maintain_order=True)
+        .agg(pl.first("machine", "state", "start"), end=start.last() + quarter)
     )
-    period = f" of the last {OVERVIEW.days} days" * (main_states["start"].min() != quarters["start"].min())
+    is_long = quarters.select(start.max() - start.min() >= OVERVIEW - quarter).item()
+    period = f" of the last {OVERVIEW.days} days" * is_long
     return [_on_clock(main_states, machines, zone, f"The main state of each quarter of an hour{period}.")]
 
 
 def _on_clock(rows: pl.DataFrame, machines: list[str], zone: str, caption: str) -> Chart:
-    start = wall_ms(rows["start"], zone)
-    # An interval keeps its true length when the clocks change within it.
-    end = start + (rows["end"] - rows["start"]).dt.total_milliseconds().to_numpy()
-    spans = rows.select("state", lane="machine", left=pl.Series(start), right=pl.Series(end))
+    left, right = (pl.Series(wall_ms(rows[edge], zone)) for edge in ("start", "end"))
+    spans = rows.select("state", lane="machine", left=left, right=right)
     return _lanes(spans, machines, caption, {"type": "date", "hoverformat": "%e %b %H:%M:%S"})
 
 
-def _by_file(rows: pl.DataFrame) -> Chart:
+def _by_file(rows: pl.DataFrame, *, is_whole: bool) -> Chart:
     machine, file = pl.col("machine"), pl.col("file")
     lane = pl.when(file.str.contains(machine, literal=True)).then(file).otherwise(machine + ": " + file)
     spans = rows.select("state", lane=lane, left=pl.col("start_s") / 60, right=pl.col("end_s") / 60).drop_nulls()
     files = spans["lane"].unique(maintain_order=True).head(MOST_FILES).to_list()
-    caption = f"Logs with no clock, each from its own start: at most {MOST_FILES} files, and a machine's last "
-    caption += f"{INTERVALS_A_MACHINE:,} intervals."
+    is_whole &= spans["lane"].n_unique() == len(files)
+    caption = "Logs with no clock, each from its own start." + " Only some of them are drawn." * (not is_whole)
     return _lanes(spans.filter(pl.col("lane").is_in(files)), files, caption, {"title": "Minutes"})
 
 

@@ -40,7 +40,7 @@ def page(stored: Stored) -> Page:
                 for names, action, reason in zip((now, soon, keep), ACTIONS, reasons, strict=True)
                 if reason
             ),
-            *accuracy.tiles(stored.manifest.details["metrics"], stored.manifest)[::2],
+            *accuracy.wear_tiles(stored.manifest.details["metrics"], stored.manifest),
         ],
         sections=[_actions(tools, has_wear), _curves(stored, tools, has_wear), accuracy.section(stored.manifest)],
     )
