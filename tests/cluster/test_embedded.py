@@ -3,10 +3,11 @@
 import ipaddress
 import re
 import shutil
+import signal
 
 import pytest
 
-from cluster.rig import cli, error_line, mounted, require, start, succeed
+from cluster.rig import cli, error_line, finish, mounted, require, start, succeed, wait_for
 
 
 def is_loopback(text):
@@ -37,3 +38,14 @@ def test_a_worker_that_fills_the_disk_ends_the_run_with_one_line(mounts, cutters
     small = [("-t", "tmpfs", "-o", "size=128k", "none", tmp_path)]
     run = start(mounted(small, cli(stage, *arguments, tmp_path / "out")), env={"RAY_ADDRESS": "local"})
     assert f"The disk is full, writing {tmp_path}/out/" in error_line(run)
+
+
+@pytest.mark.faults
+def test_ctrl_c_stops_training_and_is_no_success(wear_dataset, tmp_path):
+    command = cli("train", wear_dataset, tmp_path, "--arch=cca-cnn", "--epochs=10000")
+    run = start(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_for(lambda: any(tmp_path.rglob("checkpoint")) or run.poll() is not None, "a checkpoint")
+    run.send_signal(signal.SIGINT)
+    printed, status = finish(run)
+    assert status == 130, printed
+    assert "Traceback" not in printed

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -50,6 +52,10 @@ def connect() -> None:
             _start() if embedded else _join()
         except ConnectionError as error:
             raise MillsightError(f"Cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
+        except ray.exceptions.AuthenticationError:
+            raise MillsightError(
+                "The Ray cluster needs its token. Put it in RAY_AUTH_TOKEN or ~/.ray/auth_token."
+            ) from None
 
 
 def _start() -> None:
@@ -66,6 +72,8 @@ def _start() -> None:
 
 def _join() -> None:
     """Workers get this very code, so they need only the dependencies."""
+    if "://" in os.environ["RAY_ADDRESS"]:
+        raise UsageError("RAY_ADDRESS is a URL, which takes only jobs. Use `ray job submit`, or HOST:PORT on a node.")
     import ray
 
     runtime_env = {
@@ -191,6 +199,19 @@ def _look(urls: list[str]) -> None:
             storage.exists(url)
     except StorageError as error:
         raise MillsightError(f"On a worker node: {error}") from None
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by exiting with status 0, and leaves that handler in place when it is done."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as leaving:
+        raise leaving if leaving.code else KeyboardInterrupt from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 def data_context() -> None:

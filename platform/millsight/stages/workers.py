@@ -44,7 +44,7 @@ def train_on_ray(experiment: Experiment, scratch: str, show: Callable[[int], Non
     from ray.train import TrainingFailedError
 
     folder = f"{scratch}/{experiment.key}"
-    with _watching(f"{folder}/epochs", show):
+    with _watching(f"{folder}/epochs", show), cluster.interruptible():
         # Ray Train's own restarts would repeat a wrong key or a full disk, and reuse examples lost with their node.
         for _ in range(_RESTARTS + 1):
             try:
