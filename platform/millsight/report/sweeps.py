@@ -19,7 +19,7 @@ def page(stored: Stored) -> Page:
     manifest, winner = stored.manifest, stored.manifest.details["winner"]
     every = stored.table("trials")
     trials = every.filter(pl.col("search") == every["search"][0])  # the search that chose the saved model
-    flattered = f"{manifest.origin} data; the folds that chose it, so this flatters it"
+    flattered = f"{manifest.origin} data; the folds that chose it, which flatters it"
     return Page(
         title=f"Search for a model of {models.SUBJECT[manifest.task]}",
         scope=f"{manifest.settings['arch']} · {count(len(every), 'trial')}",
@@ -51,21 +51,21 @@ def _trials(trials: pl.DataFrame, space: dict[str, Any], origin: str) -> list[Bl
         f"Balanced accuracy over the search's own folds ({origin} data). The winner is red. "
         "A hollow trial was stopped early, and has the mean of its first folds only."
     )
-    scored = ranked.filter(~pl.col("status").str.starts_with("failed"))
+    scored = ranked.filter(~pl.col("status").str.starts_with("failed")).reverse()
     charts = [_against(scored, name, values) for name, values in {"trial": {}, **space}.items()]
     return [lead, Charts(charts), Table(columns, 2)]
 
 
 def _against(ranked: pl.DataFrame, name: str, values: Any) -> Chart:
-    """``values`` is the setting's range, or its list of choices."""
+    """The winner comes last, to be drawn on top. ``values`` is the setting's range, or its list of choices."""
     if isinstance(values, list):
         choices = [text(_value(value)) for value in values]
         x, axis = [text(_value(value)) for value in ranked[name]], {"type": "category", "categoryarray": choices}
     else:
-        x, axis = list(ranked[name]), {"type": "log" if values.get("log") else "linear"}
+        x, axis = list(ranked[name]), {"type": "log", "minorloglabels": "complete"} if values.get("log") else {}
     marker = {
         "size": 9,
-        "color": [RED, *[BLUE] * (len(ranked) - 1)],
+        "color": [*[BLUE] * (len(ranked) - 1), RED],
         "symbol": ["circle" if status == "complete" else "circle-open" for status in ranked["status"]],
     }
     names = [f"Trial {trial}" for trial in ranked["trial"]]

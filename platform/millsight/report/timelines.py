@@ -43,7 +43,7 @@ def section(stored: Stored, machines: list[str], zone: str, which: str) -> Secti
         )
         if first < last:
             caption = "Every interval" + " of the last hours of work" * bool(charts)
-            charts.append(_on_clock(shown, machines, zone, f"{caption}. Drag to zoom."))
+            charts.append(_on_clock(shown, machines, zone, f"{caption}. Drag to zoom, and double-click to go back."))
     if len(unclocked):
         charts.append(_by_file(unclocked, is_whole=not shortened))
     lead = f"Times are in {zone}." * bool(len(clocked)) + which
