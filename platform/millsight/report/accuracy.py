@@ -14,13 +14,7 @@ GROUP = {"state": "machine", "wear": "tool"}
 
 
 def basis(manifest: Manifest) -> str:
-    was_trained_on = any("no held-out score" in note for note in manifest.notes)
-    scored = (
-        f"includes {GROUP[manifest.task]}s that the model was trained on"
-        if was_trained_on
-        else "against the labels given"
-    )
-    return f"{manifest.origin} data; {manifest.details.get('protocol', scored)}"
+    return f"{manifest.origin} data; {manifest.details['protocol']}"
 
 
 def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:

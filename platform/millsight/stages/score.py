@@ -85,11 +85,13 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
         concluded = spread(one_by_one(scorer.conclude), [fleet], output, title="Concluding")
 
         scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
+        overlap = overlap_notes(model.manifest.details["trained_on"], of_group) if scores else []
+        protocol = f"includes {task.groups} that the model was trained on" if overlap else "against the labels given"
         return read.commit(
             [part for record in (*answered, *concluded) for part in record.parts],
-            notes=overlap_notes(model.manifest.details["trained_on"], of_group) if scores else [],
+            notes=overlap,
             settings=transform | settings.model_dump(mode="json", include=_ANSWER_SETTINGS, exclude_none=True),
-            details={"arch": card.arch, "model_origin": model.manifest.origin, "metrics": scores},
+            details={"arch": card.arch, "model_origin": model.manifest.origin, "protocol": protocol, "metrics": scores},
         )
 
 
