@@ -75,6 +75,8 @@ class Recipe(Checked):
     augment: Literal["none", "gain", "paper"] = "gain"
     gain_spread: NonNegativeFloat = 0.15
     """Standard deviation of the natural log of the random sensor gain."""
+    channel_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """The chance that a wear network is not shown a channel while it trains with the ``gain`` augmentation."""
     paper_inputs: bool = False
     """Scale inputs as the papers do: plain min-max for wear, each image by itself and without the level for state."""
     pooling: Literal["mean", "max"] = "mean"

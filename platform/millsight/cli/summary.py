@@ -57,9 +57,7 @@ def _output(stored: Stored) -> Iterator[RenderableType]:
     if "comparison" in details:
         yield from _comparison(manifest)
     elif details.get("metrics"):
-        yield from _metrics(
-            details["metrics"], f"{manifest.origin} data; {details.get('protocol', 'the labels given')}"
-        )
+        yield from _metrics(details["metrics"], f"{manifest.origin} data; {details['protocol']}")
     yield from manifest.notes
 
 

@@ -38,10 +38,11 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
         experiment = Experiment(fit, list(settings.holdout), settings, output.staging, keeps_model=True, start=start)
         (record,) = run_experiments([experiment], output)
         trained_on = list(dict.fromkeys([*(start.manifest.details["trained_on"] if start else []), *groups]))
+        overlap = overlap_notes(trained_on, experiment.tested)
         details = {
             "trained_on": trained_on,
             "held_out": experiment.tested,
-            "protocol": experiment.protocol,
+            "protocol": "held out only from the adaptation" if overlap else experiment.protocol,
             "metrics": metrics(record.facts["tally"], task_named(name).classes),
             "training": record.facts["log"],
         }
@@ -50,7 +51,7 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
             task=name,
             origin=dataset.manifest.origin,
             settings=fit.card.model_dump(mode="json"),
-            notes=[*filter(None, [fit.architecture.caveat]), *overlap_notes(trained_on, experiment.tested)],
+            notes=[*filter(None, [fit.architecture.caveat]), *overlap],
             details=details,
             inputs={"dataset": dataset.version} | ({"model": start.version} if start else {}),
             parts=record.parts,

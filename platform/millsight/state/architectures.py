@@ -31,9 +31,17 @@ def _network(view: Any, module: str, space: Space | None = None, **defaults: Any
 _IMAGES, _FEATURES = Windowed("image"), Windowed("features")
 _ANY_FEATURES: Space = {"features": ["engineered", "statistical", "pca"]}
 _FEW_IMAGES: dict[str, Any] = {"examples": 400, "epochs": 2, "batch_size": 16, "augment": "paper"}
+_UNET: dict[str, Any] = {
+    "examples": 1000,
+    "epochs": 16,
+    "batch_size": 16,
+    "learning_rate": 8e-3,
+    "weight_decay": 1e-4,
+    "gain_spread": 0.3,
+}
 
 ARCHITECTURES = {
-    "unet": _network(Signal(), "unet:UNet", {"width": [16, 32, 48]}, examples=600, batch_size=16, learning_rate=8e-3),
+    "unet": _network(Signal(), "unet:UNet", {"width": [16, 32, 48]}, **_UNET),
     "alexnet": _network(_IMAGES, "alexnet:AlexNet", learning_rate=1e-4, **_FEW_IMAGES),
     "resnet18": _network(_IMAGES, "resnet18:ResNet18", learning_rate=1e-3, **_FEW_IMAGES),
     "lenet5": _network(_IMAGES, "lenet5:LeNet5", epochs=4, learning_rate=3e-3, augment="paper"),

@@ -19,19 +19,28 @@ def typical_size(x: Tensor) -> Tensor:
     return x.abs().nanmean().clamp(min=1e-12)
 
 
+def opening(x: Tensor, size: int) -> Tensor:
+    """The floor under (batch, 1, steps): what is left when every peak narrower than ``size`` is cut off."""
+    return functional.max_pool1d(-functional.max_pool1d(-x, size, 1, size // 2), size, 1, size // 2)
+
+
 class Steps(Encoder):
     """From a signal with NaN gaps, (batch, ticks), to features of each step, (batch, features, steps).
 
-    They are its level, the change at each beat, the energy in a bank of learned filters, and whether it has data.
+    They are its level, its height over the nearby floor and under the ceiling, the change and the height at each beat,
+    the energy in a bank of learned filters, and whether it has data. A light cut shows only in the heights.
     """
 
     FILTERS = 6
+    FLOORS = (5, 17, 65)
+    """In steps: about 1, 4 and 16 seconds."""
+    REACH = max(FLOORS) - 1
     size: Tensor
 
     def __init__(self, recipe: Recipe, transform: StateTransform) -> None:
         super().__init__(recipe)
         self.step, self.beat, beats = transform.step, transform.beat, transform.beats_per_step
-        self.inputs = 3 + beats + self.FILTERS
+        self.inputs = 4 + len(self.FLOORS) + 2 * beats + self.FILTERS
         self.offers = {"labels_per_step": beats}
         self.register_buffer("size", torch.ones(()))
         self.filters = nn.Conv2d(self.step, 2 * self.FILTERS, (1, 5), padding=(0, 2), bias=False)
@@ -41,17 +50,31 @@ class Steps(Encoder):
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):  # small changes on a large level need all of float32
-            return self._features(x)
+            x = x * (self.gain(x, 1) / self.size)
+            return self._features(_with_other_loads(x) if self.training and self.recipe.augment == "gain" else x)
 
     def _features(self, x: Tensor) -> Tensor:
-        x = x * (self.gain(x, 1) / self.size)
         changes = functional.pad(x.diff(), (1, 0)).nan_to_num_().unflatten(1, (-1, self.step))
-        level = x.unflatten(1, (-1, self.step)) @ x.new_full((self.step, 1), 1 / self.step)
-        has_data, level = level.isfinite(), level.nan_to_num()
-        by_beat = changes if self.beat == 1 else changes.unflatten(2, (-1, self.beat)).sum(3)
+        ticks = x.unflatten(1, (-1, self.step))
+        level = ticks @ x.new_full((self.step, 1), 1 / self.step)
+        has_data, gaps_high, level = level.isfinite(), level.nan_to_num(1e3).mT, level.nan_to_num()
+        bounds = [opening(gaps_high, size).mT for size in self.FLOORS] + [-opening(-level.mT, self.FLOORS[1]).mT]
+        beats, by_beat = ticks, changes
+        if self.beat > 1:
+            beats, by_beat = ticks.unflatten(2, (-1, self.beat)).mean(3), changes.unflatten(2, (-1, self.beat)).sum(3)
+        heights = torch.cat([level - torch.cat(bounds, 2), beats.nan_to_num() - bounds[1]], 2).mul_(has_data)
+        differences = compress(torch.cat([level / 5, heights, by_beat], 2).mul_(100))
         pairs = self.filters(changes.mT[:, :, None])[:, :, 0].mT.square()
         energy = (pairs[:, :, : self.FILTERS] + pairs[:, :, self.FILTERS :]).mul(1e6).add(1).log().div(4)
-        return torch.cat([has_data, level.clamp(-4, 4), compress(level * 20), compress(by_beat * 100), energy], 2).mT
+        return torch.cat([has_data, level.clamp(-4, 4), differences, energy], 2).mT
+
+
+def _with_other_loads(x: Tensor) -> Tensor:
+    """Another machine's base load, a unit that cycles, and more noise, wherever it is on. 1 is the typical level."""
+    base, rate, phase, cycles, height, noise = torch.rand(6, len(x), 1, device=x.device)
+    running = (1.5 * rate * torch.linspace(0, 1, x.shape[1], device=x.device) + phase) % 1 < 0.5
+    loads = 0.3 * base - 0.05 + 0.25 * height * running * (cycles < 0.5) + 0.004 * noise**2 * torch.randn_like(x)
+    return x + loads * (x > 0.05)
 
 
 class Images(Encoder):

@@ -71,7 +71,7 @@ class Signal(View):
     def classify(self, trace: Trace, card: Card, classifier: Classifier, *, budget: int | None) -> Guess:
         """In tiles that fit the cache. They overlap by the network's reach and start on its stride: no seam shows."""
         transform = StateTransform(**card.transform)
-        stride, reach, tile = (steps * transform.step for steps in (STRIDE, REACH, _TILE_STEPS))
+        stride, reach, tile = (steps * transform.step for steps in (STRIDE, REACH + encoders.Steps.REACH, _TILE_STEPS))
         first = -(trace.start_tick % stride)
         end = first + -(-(len(trace.signal) - first) // stride) * stride
         states, confidence = [], []

@@ -37,6 +37,7 @@ def _on_windows(module: str) -> Architecture:
             "learning_rate": Range(low=1e-4, high=1e-2, log=True),
             "weight_decay": Range(low=1e-5, high=5e-2, log=True),
             "gain_spread": Range(low=0.0, high=0.5),
+            "channel_dropout": Range(low=0.0, high=0.7),
         },
     )
 

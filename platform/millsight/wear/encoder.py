@@ -30,7 +30,14 @@ class WindowScaler(Encoder):
     def forward(self, x: Tensor) -> Tensor:
         gain = self.gain(x, self.inputs // 3, 1)
         gains = torch.cat([gain, gain, gain * gain], dim=2).flatten(1)[:, :, None]  # on max, mean and variance
-        return (self._compress(x * gains) - self.low) / self.span
+        scaled = (self._compress(x * gains) - self.low) / self.span
+        return self._hide_channels(scaled) if self.training and self.recipe.augment == "gain" else scaled
+
+    def _hide_channels(self, x: Tensor) -> Tensor:
+        """So that no one sensor, whose gain may differ on the next tool, decides. One channel always stays."""
+        lots = torch.rand(len(x), self.inputs // 3, 1, device=x.device)
+        hidden = (lots < self.recipe.channel_dropout) & (lots < lots.amax(1, keepdim=True))
+        return x.masked_fill(hidden.repeat_interleave(3, 1), 0.5)
 
     def _compress(self, x: Tensor) -> Tensor:
         return x if self.recipe.paper_inputs else (x.abs() / self.unit + 1).log().copysign(x)

@@ -10,6 +10,7 @@ import polars as pl
 from natsort import natsorted
 
 from millsight.arrays import Ints, Weights
+from millsight.errors import UsageError
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.learning.learners import concatenate
@@ -37,6 +38,8 @@ class Wear:
     paper: tuple[str, ...] = ("cca-cnn", "se-cnn", "cnn")
 
     def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
+        if settings.since or settings.until or settings.machine:
+            raise UsageError("--since, --until and --machine choose among power logs. For cuts, name a tool's folder.")
         return cuts.survey(files, settings, WearTransform(**fixed) if fixed else None, probe)
 
     def arrange(

@@ -1,0 +1,1 @@
+"""Millsight beside fair alternatives, on the same input in one run."""

@@ -1,0 +1,71 @@
+"""Training ``alexnet``, from the stored dataset to the last step."""
+
+import random
+from pathlib import Path
+
+import numpy as np
+import torch
+from benchmarks.speed import plain_networks
+from benchmarks.speed.harness import Bench
+from PIL import Image, ImageEnhance, ImageFilter
+
+import millsight
+from millsight.learning.architecture import Session
+from millsight.learning.fitting import Fit, labelled_groups
+from millsight.learning.model import recipe_for
+from millsight.settings import Settings
+from millsight.vocabulary import STATES
+from millsight_models.alexnet import AlexNet
+
+EXAMPLES = 64
+AUGMENTATIONS = [
+    lambda image: image,
+    *(
+        lambda image, way=way: image.transpose(way)
+        for way in (Image.ROTATE_90, Image.FLIP_LEFT_RIGHT, Image.FLIP_TOP_BOTTOM)
+    ),
+    *(
+        lambda image, kind=kind: kind(image).enhance(random.uniform(0.7, 1.3))
+        for kind in (ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast)
+    ),
+    lambda image: image.filter(ImageFilter.GaussianBlur(2)),
+]
+
+
+class Jpegs(torch.utils.data.Dataset):
+    def __init__(self, folder: Path) -> None:
+        self.files = [
+            (file, y) for y, state in enumerate(STATES) for file in sorted(folder.rglob(f"{state}/*.jpg"))[:EXAMPLES]
+        ]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        file, y = self.files[index]
+        image = random.choice(AUGMENTATIONS)(Image.open(file))
+        return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 127.5 - 1, y
+
+
+def run(bench: Bench) -> None:
+    plain_networks.assert_identical(AlexNet(6), plain_networks.alexnet(6), torch.randn(2, 3, 227, 227))
+    fleet = bench.fleet(machines=2, hours=2)
+    folder = bench.made(
+        "two-machines", lambda out: millsight.preprocess("state", fleet / "logs", out, labels=fleet / "labels.csv")
+    )
+    jpegs = Jpegs(bench.made("jpegs", lambda out: millsight.export(folder, out)))
+    assert len(jpegs) == 6 * EXAMPLES
+    dataset = millsight.inspect(folder).output
+    short = {"alexnet": {"examples": EXAMPLES, "distinct_examples": None, "epochs": 1}}
+    recipe = recipe_for("state", "alexnet", Settings(preset="paper", training=short))
+    fit = Fit.plan(dataset, "alexnet", recipe, labelled_groups(dataset))
+    loader = torch.utils.data.DataLoader(jpegs, batch_size=recipe.batch_size, shuffle=True)
+    bench.compare(
+        f"alexnet, {len(jpegs)} images",
+        lambda: fit.run(fit.examples(), Session()),
+        {
+            "plain PyTorch reading JPEGs": lambda: plain_networks.train(
+                plain_networks.alexnet(6), loader, learning_rate=1e-3
+            )
+        },
+    )

@@ -1,0 +1,46 @@
+"""``preprocess wear`` on PHM2010's format."""
+
+import multiprocessing
+import os
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+from benchmarks.speed.harness import Bench, python, warm_ray
+
+import millsight
+
+
+def parse(file: Path) -> int:
+    return len(pl.read_csv(file, has_header=False, schema=dict.fromkeys("abcdefg", pl.Float32), quote_char=None))
+
+
+def run(bench: Bench) -> None:
+    source = bench.cuts()
+    files = sorted(source.rglob("c_*.csv"))
+    script = partial(python, Path(__file__).with_name("plain_cuts.py"))
+    bench.compare(
+        f"preprocess wear, {sum(file.stat().st_size for file in files) / 1e9:.1f} GB, whole command",
+        lambda: python("-m", "millsight", "preprocess", "wear", source, bench.fresh("out")),
+        {
+            "a pipeline on ray.data.read_csv": partial(script, "ray", source, bench.work / "ray.parquet"),
+            "a pandas script": partial(script, "pandas", source, bench.work / "pandas.parquet"),
+        },
+    )
+    ours = millsight.inspect(bench.work / "out").table("samples").sort("file")["windows"].explode()
+    for way in ("ray", "pandas"):
+        theirs = pl.read_parquet(bench.work / f"{way}.parquet").sort("file")["windows"].explode()
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+
+    with patch.dict(os.environ, POLARS_MAX_THREADS="1"):
+        pool = multiprocessing.get_context("spawn").Pool()
+    with pool, warm_ray():
+        pool.map(parse, files[:16], chunksize=1)
+        millsight.preprocess("wear", files[0].parent, bench.fresh("out"))
+        bench.compare(
+            "the same, leaving out start-up",
+            lambda: millsight.preprocess("wear", source, bench.fresh("out")),
+            {"Polars merely parsing, in a process for each core": lambda: pool.map(parse, files, chunksize=4)},
+        )
