@@ -2,7 +2,8 @@
 
 python benchmarks/labelling.py drafts       the network and the hidden Markov model, on simulated fleets
 python benchmarks/labelling.py nasa         the same on the real NASA runs
-python benchmarks/labelling.py corrected    models trained on drafts and corrections, against full labels
+python benchmarks/labelling.py corrected OUT    models trained on drafts and corrections, against full labels
+python benchmarks/labelling.py adapted MODEL OUT    `train --from` with ten checked minutes of a new machine
 """
 
 import json
@@ -33,6 +34,10 @@ SEEN_CASES = ("case01", "case04", "case07")
 START_NS = int(START.timestamp()) * SECOND
 CUTTING = STATES.index("cutting")
 FLEETS = {"mills": simulate_machine, "lathes": simulate_lathe}
+TRAININGS = [(name, None) for name in ("truth", "drafted", "corrected", "redrafted", "checked")] + [
+    ("checked", "corrected")
+]
+"""A labels file, and the model to start from."""
 app = typer.Typer(help=__doc__, add_completion=False)
 
 
@@ -105,15 +110,13 @@ def nasa(folder: Path = NASA, method: Annotated[list[str], typer.Option()] = lis
         print(f"| all | {each} | exact state | {figures(truth, drafted)}")
 
 
-def write_plant(folder, simulate, *, machines, hours, rate_hz, seed):
-    """Write ``logs/`` and ``truth.csv``, and give each machine's true states."""
-    truths = {}
-    for index in range(machines):
-        name = f"s{seed}m{index}"
-        power, truths[name] = simulate(index, hours=hours, rate_hz=rate_hz, seed=seed)
+def write_plant(folder, machines, rate_hz):
+    """Write ``logs/`` and ``truth.csv`` from each machine's power and states, and give the states."""
+    for name, (power, _) in machines.items():
         (folder / "logs" / name).mkdir(parents=True, exist_ok=True)
         time = pl.Series(START_NS + np.arange(len(power)) * round(SECOND / rate_hz)).cast(pl.Datetime("ns", "UTC"))
         pl.DataFrame({"time": time, "power_w": power}).drop_nans().write_parquet(folder / "logs" / name / "log.parquet")
+    truths = {name: states for name, (_, states) in machines.items()}
     write_labels(
         folder / "truth.csv", {name: (each, np.zeros(len(each), bool)) for name, each in truths.items()}, rate_hz
     )
@@ -132,7 +135,8 @@ def write_labels(path, machines, rate_hz):
 
 
 def correct(folder, truths, *, minutes, rate_hz):
-    """Put the truth into each machine's first stretches on the review page, and save both files as the page does."""
+    """Draft, put the truth into each machine's first stretches on the review page, and save both of its files."""
+    millsight.api.label(folder / "logs", folder / "drafted.csv", review=True)
     page = re.search(r'type="application/json">(.*?)</script>', (folder / "drafted.html").read_text())
     checked, taken = {name: np.zeros(len(truth), bool) for name, truth in truths.items()}, Counter()
     for stretch in json.loads(page[1])["stretches"]:
@@ -157,25 +161,53 @@ def corrected(
     rate: float = 20.0,
     minutes: int = 10,
     seed: int = 100,
-    training_seed: int = 0,
 ):
     """Every model is scored against the truth of as many other machines."""
-    sizes, plant, others = {"machines": machines, "hours": hours, "rate_hz": rate}, out / "plant", out / "others"
-    truths = write_plant(plant, FLEETS[fleet], seed=seed, **sizes)
-    write_plant(others, FLEETS[fleet], seed=seed + 1, **sizes)
-    millsight.api.label(plant / "logs", plant / "drafted.csv", review=True)
+    plant, others = out / "plant", out / "others"
+    logs = [(f"m{index}", FLEETS[fleet](index, hours=hours, rate_hz=rate, seed=seed)) for index in range(2 * machines)]
+    write_plant(others, dict(logs[machines:]), rate)
+    truths = write_plant(plant, dict(logs[:machines]), rate)
     correct(plant, truths, minutes=minutes, rate_hz=rate)
 
+    millsight.api.label(plant / "logs", plant / "redrafted.csv", start_from=str(plant / "corrected.csv"))
+
     print("| labels | starting from | balanced accuracy on unseen machines |")
-    for labels, start in [
-        *((name, None) for name in ("truth", "drafted", "corrected", "checked")),
-        ("checked", "corrected"),
-    ]:
-        dataset, model = out / f"dataset-{labels}", out / f"model-{labels}{'-adapted' * bool(start)}"
-        millsight.api.preprocess("state", plant / "logs", dataset, labels=str(plant / f"{labels}.csv"))
-        millsight.api.train(dataset, model, seed=training_seed, start_from=start and str(out / f"model-{start}"))
-        scored = millsight.api.score(model, others / "logs", out / "results", labels=str(others / "truth.csv"))
-        print(f"| {labels} | {start or 'nothing'} | {100 * scored.metrics['balanced_accuracy']:.1f} |", flush=True)
+    for labels, start in TRAININGS:
+        model = trained(plant, labels, start and plant / f"model-{start}")
+        print(f"| {labels} | {start or 'nothing'} | {accuracy(model, others):.1f} |", flush=True)
+
+
+@app.command()
+def adapted(
+    model: Path,
+    out: Path,
+    fleet: str = "lathes",
+    machines: int = 3,
+    rate: float = 20.0,
+    minutes: int = 10,
+    seed: int = 200,
+):
+    """MODEL is adapted to each new machine by itself, and scored on the two hours after those that were reviewed."""
+    print("| machine | before | after |")
+    for number in range(machines):
+        power, truth = FLEETS[fleet](number, hours=4, rate_hz=rate, seed=seed)
+        first, later, half = out / f"{number}/first", out / f"{number}/later", len(power) // 2
+        write_plant(later, {"new": (power[half:], truth[half:])}, rate)
+        correct(first, write_plant(first, {"new": (power[:half], truth[:half])}, rate), minutes=minutes, rate_hz=rate)
+        before, after = accuracy(model, later), accuracy(trained(first, "checked", model), later)
+        print(f"| {number} | {before:.1f} | {after:.1f} |", flush=True)
+
+
+def trained(plant, labels, start):
+    dataset, model = plant / f"dataset-{labels}", plant / f"model-{labels}{'-adapted' * bool(start)}"
+    millsight.api.preprocess("state", plant / "logs", dataset, labels=str(plant / f"{labels}.csv"))
+    millsight.api.train(dataset, model, start_from=start and str(start))
+    return model
+
+
+def accuracy(model, plant):
+    scored = millsight.api.score(model, plant / "logs", plant / "results", labels=str(plant / "truth.csv"))
+    return 100 * scored.metrics["balanced_accuracy"]
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ NEXT = {
 
 
 def simulate_lathe(index, *, hours=2.0, rate_hz=20.0, seed=0):
-    """Power in kilowatts, and the true state of each sample."""
+    """Power in watts, to the nearest ten, and the true state of each sample."""
     rng = np.random.default_rng([77, seed, index])
     base = rng.uniform(0.3, 6)
     spindle, feed, cutting, pump, compressor = base * rng.uniform([0.3, 0.1, 0.4, 0.05, 0.1], [1.4, 0.4, 2.5, 0.3, 0.5])
@@ -64,4 +64,4 @@ def simulate_lathe(index, *, hours=2.0, rate_hz=20.0, seed=0):
 
     power *= 1 + 0.01 * rumble(0.05)
     power += base * rng.uniform(0.002, 0.015) * rng.standard_t(4, len(time_s)) * np.where(state == OFF, 0.1, 1)
-    return power.round(2), state.astype(np.int8)
+    return (1000 * power).round(-1), state.astype(np.int8)

@@ -12,15 +12,16 @@ from millsight.settings import Settings
 from millsight.simulate.fleet import simulate_machine, write_fleet
 from millsight.stages.label import label
 from millsight.state.drafting import network, sheet, stretches
+from millsight.state.drafting.adapting import adapt
 from millsight.state.drafting.draft import LEAST_CONFIDENCE, draft_machine
 from millsight.state.drafting.features import Scale, describe
-from millsight.state.drafting.pretrain import practice_set, pretrain, save
+from millsight.state.drafting.pretrain import practice_set, pretrain
 from millsight.state.trace import Span, Trace
 from millsight.state.transform import StateTransform
 from millsight.vocabulary import STATES, UNLABELLED
 
 NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"
-OFF, CUTTING = STATES.index("off"), STATES.index("cutting")
+OFF, AIR_CUTTING, CUTTING = map(STATES.index, ("off", "air_cutting", "cutting"))
 
 
 def transform_at(rate_hz):
@@ -114,17 +115,17 @@ def test_a_scrap_of_signal_gives_no_labels(signal):
 def test_tiles_leave_no_seam(monkeypatch):
     power, _ = simulate_machine(0, hours=0.3)
     features = describe(power, Scale.fit(power[~np.isnan(power)]), rate_hz=20)
-    whole = network.state_probabilities(features)
+    whole = network.state_probabilities(features, network.pretrained())
     monkeypatch.setattr(network, "_TILE", 8 * network.STRIDE)
-    np.testing.assert_allclose(network.state_probabilities(features), whole, atol=1e-4)
+    np.testing.assert_allclose(network.state_probabilities(features, network.pretrained()), whole, atol=1e-4)
 
 
-def test_pretraining_is_repeatable_and_writes_weights_like_those_shipped(tmp_path):
+def test_pretraining_is_repeatable_and_writes_weights_like_those_shipped():
     x, y = practice_set(24)
     assert x.isfinite().all() and set(y.unique().tolist()) == {UNLABELLED, *range(len(STATES))}
     assert torch.equal(x[:2], practice_set(2)[0])
-    save(pretrain(x, y, updates=3), tmp_path / "weights")
-    assert (tmp_path / "weights").stat().st_size == Path(network.__file__).with_name(network.WEIGHTS).stat().st_size
+    weights = network.to_bytes(pretrain(x, y, updates=3))
+    assert len(weights) == Path(network.__file__).with_name(network.WEIGHTS).stat().st_size
 
 
 def test_stretches_are_bounded_and_keep_spikes():
@@ -164,6 +165,27 @@ def test_no_file_of_the_users_is_overwritten(logs):
     with pytest.raises(MillsightError, match="not a review page"):
         label(str(logs), str(own), Settings(), review=True)
     assert own.read_bytes() == before and page.read_text() == "<p>Notes</p>"
+
+
+def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeypatch):
+    """Here someone counts air moves as cutting, in the first half of each log."""
+    monkeypatch.setitem(adapt.__kwdefaults__, "updates", 60)
+    first, second = str(logs.parent / "first.csv"), str(logs.parent / "second.csv")
+    rows = sheet.read(str(logs.parent / "labels.csv"), Settings())
+    middle = rows["start_ns"].min() + 450 * 10**9
+    checked = rows.filter(pl.col("end_ns") < middle).with_columns(pl.col("state").replace(AIR_CUTTING, CUTTING))
+    Path(first).write_bytes(sheet.to_csv(checked))
+    label(str(logs), second, Settings(start_from=first), review=False)
+
+    drafts = sheet.read(second, Settings())
+    assert drafts.filter(~pl.col("drafted")).equals(checked)
+    moves = rows.filter(pl.col("start_ns") > middle, state=AIR_CUTTING, machine="m01")
+    middles = ((moves["start_ns"] + moves["end_ns"]) // 2).to_numpy()
+    assert np.mean(states_at(drafts.filter(machine="m01"), middles) == CUTTING) > 0.5
+
+    Path(first).write_bytes(sheet.to_csv(drafts.filter("drafted")))
+    with pytest.raises(MillsightError, match="no checked rows"):
+        label(str(logs), str(logs.parent / "third.csv"), Settings(start_from=first), review=False)
 
 
 def test_what_cannot_be_drafted_is_refused(tmp_path):

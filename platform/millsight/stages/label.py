@@ -6,10 +6,12 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+import safetensors.numpy
 
 from millsight.errors import MillsightError, UsageError
 from millsight.files import storage
@@ -23,31 +25,52 @@ from millsight.stages.scan import Scan, scan
 from millsight.stages.spread import Job, one_by_one, spread
 from millsight.state import blocks
 from millsight.state.drafting import sheet, stretches
+from millsight.state.drafting.adapting import adapt, lessons_of, stacked
 from millsight.state.drafting.draft import draft, sample_readings
 from millsight.state.drafting.features import BEAT_HZ, SLOWEST_HZ, Scale
+from millsight.state.drafting.network import from_bytes, pretrained, to_bytes
+from millsight.state.drafting.placing import states_touching
+from millsight.state.trace import Trace
 from millsight.state.transform import SECOND, StateTransform
 from millsight.task import Unit
 from millsight.vocabulary import STATES
 
+T = TypeVar("T")
 _SAMPLED_UNITS = 16
 """Of each machine, to find the size of its signal."""
+_TEACHING_UNITS, _REHEARSED_UNITS, _LESSONS_A_UNIT = 256, 48, 32
 _DRAFTING_COST = 5
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """The three steps as workers run them."""
+    """The steps as workers run them. Each table in an item is the part of a label sheet that concerns its unit."""
 
     transform: StateTransform
     staging: Staging
+    weights: bytes | None = None
+    """Of the drafting network, if it has been adapted."""
 
     def sample(self, unit: Unit) -> Record:
         return self._stage(pl.DataFrame({"reading": sample_readings(blocks.assemble(unit, self.transform))}))
 
-    def draft(self, item: tuple[Unit, Scale]) -> Record:
-        traces = blocks.assemble(item[0], self.transform)
+    def gather_lessons(self, item: tuple[Unit, Scale, pl.DataFrame, bool]) -> Record:
+        unit, scale, checked, rehearse = item
+        lessons = [
+            lesson
+            for trace in self._traces(unit, checked)
+            for lesson in lessons_of(trace, scale, rate_hz=self.transform.rate_hz, rehearse=rehearse)
+        ]
+        kinds = ([each for each in lessons if each.is_checked == kind] for kind in (True, False))
+        if not (kept := [each for own in kinds for each in _evenly(own, _LESSONS_A_UNIT)]):
+            return Record({})
+        return Record({}, [self.staging.put("lessons", safetensors.numpy.save(stacked(kept)), suffix="bin")])
+
+    def draft(self, item: tuple[Unit, Scale, pl.DataFrame]) -> Record:
+        unit, scale, checked = item
+        traces, network = self._traces(unit, checked), from_bytes(self.weights) if self.weights else pretrained()
         ticks = sum(np.isfinite(each.signal[span.start : span.stop]).sum() for each in traces for span in each.spans)
-        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, item[1], self.transform) for trace in traces)])
+        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, scale, self.transform, network) for trace in traces)])
         return self._stage(rows, logged_ns=int(ticks) * self.transform.period_ns)
 
     def find_doubts(self, item: tuple[Unit, pl.DataFrame]) -> Record:
@@ -55,12 +78,20 @@ class Labeller:
         found = (each for trace in traces for each in stretches.stretches_of(trace, tracks, self.transform))
         return self._stage(stretches.to_table(stretches.least_certain(found)))
 
+    def _traces(self, unit: Unit, checked: pl.DataFrame) -> list[Trace]:
+        """With only the checked rows as their labels."""
+        traces, tracks = blocks.assemble(unit, self.transform), sheet.Tracks(checked)
+        return [replace(trace, labels=states_touching(trace, tracks, self.transform)) for trace in traces]
+
     def _stage(self, rows: pl.DataFrame, **facts: object) -> Record:
         return Record.of([self.staging.put_table("labelling", rows)], **facts)
 
 
 def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outcome:
-    """An existing ``labels`` is never written to: nothing shows for certain that no one has corrected it."""
+    """With ``settings.start_from``, a labels file, its checked rows are kept and the draft learns from them.
+
+    An existing ``labels`` is never written to: nothing shows for certain that no one has corrected it.
+    """
     source, labels = storage.absolute(source), storage.absolute(labels)
     page, exists = posixpath.splitext(labels)[0] + ".html", storage.exists(labels)
     if not (exists and review):
@@ -68,7 +99,7 @@ def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outc
     if review and storage.exists(page) and SIGNATURE not in storage.read_bytes(page, 0, 1000):
         raise MillsightError(f"{page} is not a review page, and will not be replaced. Move it, or rename the labels.")
 
-    settings = settings.model_copy(update={"labels": labels if exists else None})
+    settings = settings.model_copy(update={"labels": labels if exists else settings.start_from})
     with _work_folder(labels) as folder, scan("state", source, folder, "results", settings) as read:
         labeller = Labeller(StateTransform(**read.arranged.transform), read.output.staging)
         _require_files_of_one_machine(read.arranged.units)
@@ -77,7 +108,7 @@ def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outc
             rows = sheet.read(labels, settings)
             outcome += Outcome(notes=[f"{labels} exists, so the page shows it and nothing was drafted."])
         else:
-            rows, logged_ns = _draft(labeller, read)
+            rows, logged_ns = _draft(labeller, read, _checked_rows(settings))
             _require_new(labels)
             storage.write_bytes(labels, sheet.to_csv(rows))
             outcome += Outcome(files=[labels], facts=[_summary(rows, logged_ns)])
@@ -91,7 +122,18 @@ def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outc
         return outcome
 
 
-def _draft(labeller: Labeller, read: Scan) -> tuple[pl.DataFrame, int]:
+def _checked_rows(settings: Settings) -> pl.DataFrame:
+    if not settings.start_from:
+        return sheet.SCHEMA.to_frame()
+    rows = sheet.read(settings.start_from, settings).filter(~pl.col("drafted"))
+    if rows.is_empty():
+        raise MillsightError(
+            f"{settings.start_from} has no checked rows to learn from. Review it first, with --review."
+        )
+    return rows
+
+
+def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """The label sheet, and how much time has data."""
     if (rate_hz := labeller.transform.rate_hz) < SLOWEST_HZ:
         raise MillsightError(
@@ -99,21 +141,41 @@ def _draft(labeller: Labeller, read: Scan) -> tuple[pl.DataFrame, int]:
             f"Drafting needs one at least every {1 / SLOWEST_HZ:g} s: log faster, or write the labels yourself."
         )
     scales, cost = _scales(labeller, read), round(_DRAFTING_COST * max(BEAT_HZ / rate_hz, 1))
-    units = [unit for unit in read.arranged.units if unit.group in scales]
-    jobs = [Job(key("draft", unit.key), unit.cost * cost, (unit, scales[unit.group])) for unit in units]
+    tracks, units = sheet.Tracks(checked), [unit for unit in read.arranged.units if unit.group in scales]
+    jobs = [
+        Job(key("draft", unit.key), unit.cost * cost, (unit, scales[unit.group], _near(unit, tracks))) for unit in units
+    ]
+    if len(checked):
+        labeller = replace(labeller, weights=_adapted(labeller, read, jobs))
     records = spread(one_by_one(labeller.draft), jobs, read.output, title="Drafting")
-    rows = sheet.tidy(pl.concat([sheet.SCHEMA.to_frame(), *(_table(record, read) for record in records)]))
+    rows = sheet.tidy(pl.concat([checked, *(_table(record, read) for record in records)]))
     if rows.is_empty():
         raise MillsightError("No state could be told anywhere in these logs. Check --columns with `millsight inspect`.")
     return rows, sum(record.facts["logged_ns"] for record in records)
+
+
+def _adapted(labeller: Labeller, read: Scan, drafting: list[Job[tuple[Unit, Scale, pl.DataFrame]]]) -> bytes:
+    rehearsed = {job.key for job in _evenly(drafting, _REHEARSED_UNITS)}
+    chosen = rehearsed | {job.key for job in _evenly([job for job in drafting if len(job.item[2])], _TEACHING_UNITS)}
+    jobs = [
+        Job(key("lessons", job.key), job.cost, (*job.item, job.key in rehearsed))
+        for job in drafting
+        if job.key in chosen
+    ]
+    records = spread(one_by_one(labeller.gather_lessons), jobs, read.output, title="Learning from checked rows")
+    parts = [
+        safetensors.numpy.load(storage.read_bytes(read.output.url(name))) for each in records for name in each.files
+    ]
+    if not any(part["is_checked"].any() for part in parts):
+        raise MillsightError("None of the checked rows falls on these logs. Give the SOURCE that they were made for.")
+    return to_bytes(adapt({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}))
 
 
 def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
     of_machine = defaultdict(list)
     for unit in read.arranged.units:
         of_machine[unit.group].append(unit)
-    picks = np.linspace(0, 1, _SAMPLED_UNITS, endpoint=False)
-    units = [own[index] for own in of_machine.values() for index in np.unique((picks * len(own)).astype(int))]
+    units = [unit for own in of_machine.values() for unit in _evenly(own, _SAMPLED_UNITS)]
     jobs = [Job(key("sample", unit.key), unit.cost, unit) for unit in units]
     records = spread(one_by_one(labeller.sample), jobs, read.output, title="Sizing up machines")
     samples = defaultdict(list)
@@ -127,17 +189,23 @@ def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
 
 
 def _doubts(labeller: Labeller, read: Scan, rows: pl.DataFrame) -> list[stretches.Stretch]:
-    tracks, jobs = sheet.Tracks(rows), []
-    for unit in read.arranged.units:
-        on_clock = tracks.of("machine", unit.group)
-        near = [on_clock[sheet.overlapping(on_clock, unit.about[0].start_ns, unit.about[-1].end_ns)]]
-        near += [tracks.of("file", name) for name in {piece.file for piece in unit.slices}]
-        jobs.append(Job(key("doubts", unit.key), unit.cost, (unit, pl.concat(near).drop("index"))))
+    tracks = sheet.Tracks(rows)
+    jobs = [Job(key("doubts", unit.key), unit.cost, (unit, _near(unit, tracks))) for unit in read.arranged.units]
     records = spread(one_by_one(labeller.find_doubts), jobs, read.output, title="Finding doubts")
     found = stretches.least_certain(each for record in records for each in stretches.from_table(_table(record, read)))
     if not found:
         raise MillsightError("The logs hold no data for the machines and times asked for.")
     return found
+
+
+def _near(unit: Unit, tracks: sheet.Tracks) -> pl.DataFrame:
+    on_clock = tracks.of("machine", unit.group)
+    near = [on_clock[sheet.overlapping(on_clock, unit.about[0].start_ns, unit.about[-1].end_ns)]]
+    return pl.concat(near + [tracks.of("file", name) for name in {piece.file for piece in unit.slices}]).drop("index")
+
+
+def _evenly(items: list[T], most: int) -> list[T]:
+    return items if len(items) <= most else [items[number * len(items) // most] for number in range(most)]
 
 
 def _table(record: Record, read: Scan) -> pl.DataFrame:
@@ -148,7 +216,7 @@ def _summary(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
     by_state = np.bincount(rows["state"], rows["end_ns"] - rows["start_ns"], minlength=len(STATES))
     times = dict(zip(STATES, by_state, strict=True)) | {"left out": max(logged_ns - by_state.sum(), 0)}
     shares = {name: f"{ns / (3600 * SECOND):,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
-    return {"model-labelled intervals": f"{len(rows):,}"} | shares
+    return {"model-labelled intervals": f"{rows['drafted'].sum():,}"} | shares
 
 
 def _require_new(labels: str) -> None:

@@ -65,18 +65,27 @@ class Drafter(nn.Module):
         return logits[:, :, 0].mT.reshape(len(x), -1, len(STATES))
 
 
-@cache
-def pretrained() -> Drafter:
+def to_bytes(network: Drafter) -> bytes:
+    tensors = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
+    return safetensors.torch.save({name: value.half().contiguous() for name, value in tensors.items()})
+
+
+def from_bytes(weights: bytes) -> Drafter:
     network = Drafter()
-    network.load_state_dict(safetensors.torch.load((files(__package__) / WEIGHTS).read_bytes()))
+    network.load_state_dict(safetensors.torch.load(weights))
     return network.eval()
 
 
+@cache
+def pretrained() -> Drafter:
+    return from_bytes((files(__package__) / WEIGHTS).read_bytes())
+
+
 @torch.inference_mode()
-def state_probabilities(features: Floats) -> Floats:
+def state_probabilities(features: Floats, network: Drafter) -> Floats:
     """From (``FEATURES``, steps) to (beats, states), a tile at a time."""
     steps = features.shape[1]
     padded = torch.from_numpy(np.pad(features, ((0, 0), (_MARGIN, _MARGIN + -steps % STRIDE))))
     inner = slice(_MARGIN * BEATS_PER_STEP, -_MARGIN * BEATS_PER_STEP)
-    tiles = [pretrained()(padded[None, :, at : at + _TILE + 2 * _MARGIN])[0, inner] for at in range(0, steps, _TILE)]
+    tiles = [network(padded[None, :, at : at + _TILE + 2 * _MARGIN])[0, inner] for at in range(0, steps, _TILE)]
     return torch.cat(tiles)[: steps * BEATS_PER_STEP].softmax(1).numpy()

@@ -6,17 +6,16 @@
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from millsight.state.drafting.features import BEATS_PER_STEP, FEATURES, Scale, describe
-from millsight.state.drafting.network import WEIGHTS, Drafter
+from millsight.state.drafting.network import WEIGHTS, Drafter, to_bytes
 from millsight.state.drafting.practice import made_up_log
-from millsight.vocabulary import STATES, UNLABELLED
+from millsight.state.drafting.training import CROP_STEPS, cross_entropy, optimise
+from millsight.vocabulary import STATES
 
-_LOG_STEPS, _CROP_STEPS, _BATCH = 3072, 768, 16
+_LOG_STEPS, _BATCH = 3072, 16
 
 
 def practice_set(machines: int) -> tuple[Tensor, Tensor]:
@@ -33,35 +32,20 @@ def practice_set(machines: int) -> tuple[Tensor, Tensor]:
 
 def pretrain(x: Tensor, y: Tensor, *, updates: int) -> Drafter:
     torch.manual_seed(0)
-    network = Drafter().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=updates, pct_start=0.1)
-    sample = y[:, ::16, 0]
+    network, sample = Drafter(), y[:, ::16, 0]
     weights = torch.bincount(sample[sample >= 0], minlength=len(STATES)) ** -0.7
-    losses = []
-    for update in range(1, updates + 1):
+
+    def next_loss() -> Tensor:
         logs = torch.randint(len(x), (_BATCH, 1))
-        steps = torch.randint(_LOG_STEPS - _CROP_STEPS, (_BATCH, 1)) + torch.arange(_CROP_STEPS)
+        steps = torch.randint(_LOG_STEPS - CROP_STEPS, (_BATCH, 1)) + torch.arange(CROP_STEPS)
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(x[logs, steps].mT)
-        by_state = logits.flatten(0, 1).T.contiguous().float()[None]  # a softmax is slow over a short last axis
-        loss = functional.cross_entropy(by_state, y[logs, steps].view(1, -1).long(), weights, ignore_index=UNLABELLED)
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        losses.append(loss.item())
-        if update % 500 == 0:
-            print(f"update {update}: loss {np.mean(losses[-500:]):.3f}", flush=True)
-    return network  # type: ignore[no-any-return]
+        return cross_entropy(logits, y[logs, steps], weights)
 
-
-def save(network: Drafter, path: Path) -> None:
-    tensors = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
-    path.write_bytes(safetensors.torch.save({name: value.half().contiguous() for name, value in tensors.items()}))
+    optimise(network, next_loss, updates, rate=6e-3)
+    return network
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    save(pretrain(*practice_set(11_000), updates=15_000), Path(__file__).with_name(WEIGHTS))
+    Path(__file__).with_name(WEIGHTS).write_bytes(to_bytes(pretrain(*practice_set(11_000), updates=15_000)))

@@ -10,8 +10,9 @@ import polars as pl
 
 from millsight.arrays import Floats
 from millsight.state.drafting.draft import LEAST_CONFIDENCE
-from millsight.state.drafting.sheet import MILLISECOND, Tracks, overlapping
-from millsight.state.trace import Span, Trace
+from millsight.state.drafting.placing import Placed, place
+from millsight.state.drafting.sheet import MILLISECOND, Tracks
+from millsight.state.trace import Trace
 from millsight.state.transform import SECOND, StateTransform
 
 STRETCH_NS, CONTEXT_NS = 60 * SECOND, 15 * SECOND
@@ -36,11 +37,8 @@ class Stretch:
 
 def stretches_of(trace: Trace, tracks: Tracks, transform: StateTransform) -> Iterator[Stretch]:
     """The least certain stretches of each file of a trace."""
-    for span in trace.spans:
-        if len(own := tracks.of("file", span.file)) or not trace.clocked:
-            yield from _in_span(trace, span, span.file, own, transform)
-        else:
-            yield from _in_span(trace, span, None, tracks.of("machine", trace.machine), transform)
+    for placed in place(trace, tracks, transform):
+        yield from _in_span(trace, placed, transform.period_ns)
 
 
 def to_table(stretches: list[Stretch]) -> pl.DataFrame:
@@ -69,15 +67,11 @@ def _order(stretch: Stretch) -> tuple[float, str, str, int]:
     return -stretch.doubt_s, stretch.machine, stretch.file or "", stretch.start_ms
 
 
-def _in_span(
-    trace: Trace, span: Span, file: str | None, rows: pl.DataFrame, transform: StateTransform
-) -> Iterator[Stretch]:
-    period = transform.period_ns
-    first_ns = trace.start_tick * period - (span.file_start_ns if file else 0)
+def _in_span(trace: Trace, placed: Placed, period: int) -> Iterator[Stretch]:
+    span, file, first_ns, rows = placed
     middles_ns = first_ns + np.arange(span.start, span.stop) * period + period // 2
     has_data = ~np.isnan(trace.signal[span.start : span.stop])
     doubt = np.ones(len(middles_ns))
-    rows = rows[overlapping(rows, int(middles_ns[0]), int(middles_ns[-1]) + 1)]
     doubts = pl.when("drafted").then(1 - pl.col("confidence").fill_null(LEAST_CONFIDENCE)).otherwise(0)
     bounds = np.searchsorted(middles_ns, rows.select("start_ns", "end_ns").to_numpy())
     for (start, stop), value in zip(bounds, rows.select(doubts).to_series(), strict=True):
