@@ -67,8 +67,9 @@ class Bench:
     def cuts(self) -> Path:
         return self.phm2010 or self.made("cuts", lambda out: millsight.simulate("cutters", out, cuts=35, rows=220_000))
 
-    def fleet(self, *, machines: int = 20, hours: float) -> Path:
-        sizes = {"machines": machines, "hours": hours, "seed": 7}
+    def fleet(self, *, machines: int = 20, hours: int) -> Path:
+        """Those of a day or more have faults, and are other machines than the ones that the model is trained on."""
+        sizes = {"machines": machines, "hours": hours} | ({"seed": 7, "faults": hours // 8} if hours >= 24 else {})
         return self.made(f"fleet-{machines}x{hours}", lambda out: millsight.simulate("fleet", out, **sizes))
 
     def wear_dataset(self) -> Path:

@@ -1,6 +1,5 @@
 """From a signal to log magnitudes at the same scales and times: filter, windows and wavelet transform."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -13,7 +12,7 @@ from millsight.state.scalogram import columns_of, filtered_windows, scales_of
 from millsight.state.transform import StateTransform
 from millsight.state.windows import Windows
 
-SAMPLES = 2**19
+SAMPLES = 2**18
 """Windows overlap by three quarters, as in a dataset."""
 SIGMA = 0.75**0.5
 """Of the Gaussian in cmor1.5-1.0, in cycles."""
@@ -31,7 +30,8 @@ def with_fcwt(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
     wavelet, (high, low) = fcwt.Morlet(SIGMA), transform.rate_hz / scales_of(transform)[[0, -1]]
     lowest = low * (low / high) ** (1 / (transform.scales - 1))  # its scales stop one step short
     scales = fcwt.Scales(wavelet, fcwt.FCWT_LOGSCALES, int(transform.rate_hz), lowest, high, transform.scales)
-    plan, out = fcwt.FCWT(wavelet, os.cpu_count(), False, True), np.empty((transform.scales, transform.window), "F")
+    # One thread is its fastest at these sizes.
+    plan, out = fcwt.FCWT(wavelet, 1, False, True), np.empty((transform.scales, transform.window), "F")
     return np.stack([plan.cwt(window, scales, out) or out[:, columns_of(transform.window)] for window in windows])
 
 

@@ -86,7 +86,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
 
         scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
         overlap = overlap_notes(model.manifest.details["trained_on"], of_group) if scores else []
-        protocol = f"includes {task.groups} that the model was trained on" if overlap else "against the labels given"
+        protocol = f"includes {task.groups} named as in the model's training" if overlap else "against the labels given"
         return read.commit(
             [part for record in (*answered, *concluded) for part in record.parts],
             notes=overlap,
