@@ -173,7 +173,7 @@ class Cluster:
 
     def start_head(self, *options, cwd=None, env=None):
         ports = [f"--port={self.port}", f"--dashboard-port={self.dashboard}", "--dashboard-host=127.0.0.1"]
-        self._start(["--head", *ports, *options], [], cwd, env)
+        self._start(["--head", f"--ray-client-server-port={free_ports(1)[0]}", *ports, *options], [], cwd, env)
 
     def add_worker(self, *options, env=None):
         own = tempfile.mkdtemp(dir=self.root)
