@@ -166,9 +166,8 @@ def test_scored_logs_say_what_their_accuracy_is_worth(show, tmp_path, fleet, sta
     scored = millsight.score(state_model, logs, tmp_path / "results", labels=fleet / "labels.csv", origin="simulated")
     tab = show(tmp_path / "results")
     assert tiles(tab)["Energy"] == f"{scored.table('intervals')['energy_kwh'].sum():.3g} kWh"
-    score = (
-        f"{scored.metrics['balanced_accuracy']:.1%} (simulated data; includes machines that the model was trained on)"
-    )
+    basis = "simulated data; includes machines named as in the model's training"
+    score = f"{scored.metrics['balanced_accuracy']:.1%} ({basis})"
     assert score in tab.inner_text(section("Accuracy"))
     assert texts(tab, f"{section('Files left out')} td:first-child") == [f"m01/{HOSTILE[0]}.csv"]
     drawn = tab.evaluate("document.querySelector('.chart')._fullData.reduce((sum, line) => sum + line.x.length / 3, 0)")
