@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 import typer
 from labelling_hmm import draft_with_hmm
-from labelling_lathes import RATES_HZ, simulate_lathe
+from labelling_lathes import simulate_lathe
 
 import millsight.api
 from millsight.settings import Settings
@@ -34,10 +34,6 @@ SEEN_CASES = ("case01", "case04", "case07")
 START_NS = int(START.timestamp()) * SECOND
 CUTTING = STATES.index("cutting")
 FLEETS = {"mills": simulate_machine, "lathes": simulate_lathe}
-TRAININGS = [(name, None) for name in ("truth", "drafted", "corrected", "redrafted", "checked")] + [
-    ("checked", "corrected")
-]
-"""A labels file, and the model to start from."""
 app = typer.Typer(help=__doc__, add_completion=False)
 
 
@@ -75,7 +71,7 @@ def figures(truth, drafted):
 def drafts(
     fleet: Annotated[list[str], typer.Option()] = list(FLEETS),  # noqa: B006
     method: Annotated[list[str], typer.Option()] = list(METHODS),  # noqa: B006
-    rate: Annotated[list[float], typer.Option()] = list(RATES_HZ),  # noqa: B006
+    rate: Annotated[list[float], typer.Option()] = [1, 5, 20, 250],  # noqa: B006
     machines: int = 12,
     hours: float = 2.0,
     seed: int = 100,
@@ -171,10 +167,9 @@ def corrected(
 
     millsight.api.label(plant / "logs", plant / "redrafted.csv", start_from=str(plant / "corrected.csv"))
 
-    print("| labels | starting from | balanced accuracy on unseen machines |")
-    for labels, start in TRAININGS:
-        model = trained(plant, labels, start and plant / f"model-{start}")
-        print(f"| {labels} | {start or 'nothing'} | {accuracy(model, others):.1f} |", flush=True)
+    print("| labels | balanced accuracy on unseen machines |")
+    for labels in ("truth", "redrafted", "corrected"):
+        print(f"| {labels} | {accuracy(trained(plant, labels), others):.1f} |", flush=True)
 
 
 @app.command()
@@ -198,8 +193,8 @@ def adapted(
         print(f"| {number} | {before:.1f} | {after:.1f} |", flush=True)
 
 
-def trained(plant, labels, start):
-    dataset, model = plant / f"dataset-{labels}", plant / f"model-{labels}{'-adapted' * bool(start)}"
+def trained(plant, labels, start=None):
+    dataset, model = plant / f"dataset-{labels}", plant / f"model-{labels}"
     millsight.api.preprocess("state", plant / "logs", dataset, labels=str(plant / f"{labels}.csv"))
     millsight.api.train(dataset, model, start_from=start and str(start))
     return model

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.signal import butter, lfilter, sawtooth
 
 OFF, STARTING, STANDBY, IDLE, AIR, CUT = range(6)
-RATES_HZ = (1, 2, 5, 10, 25, 50, 100, 250)
 NEXT = {
     OFF: {STARTING: 1},
     STARTING: {STANDBY: 1},
