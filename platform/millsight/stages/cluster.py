@@ -23,6 +23,8 @@ from millsight.settings import check
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_TRAIN_METRICS_ENABLED": "0"}
 _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+"""Or glibc hands each large array back to the system, and every step faults its pages in again."""
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 """Never keys: a runtime environment shows in Ray's logs and dashboard."""
 _MOST_THREADS = 8
@@ -63,7 +65,9 @@ def _start() -> None:
     from ray._private.node import Node
 
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
-    inherited = _ONE_THREAD | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    inherited = (
+        _ONE_THREAD | _KEEP_MEMORY | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    )
     inherited["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # one process fewer: nobody reclaims this node
     # Even with no dashboard, the API server asks cloud metadata addresses who it is, and no option leaves it out.
     with patch.object(Node, "start_api_server"), patch.dict(os.environ, inherited):
@@ -78,7 +82,10 @@ def _join() -> None:
 
     runtime_env = {
         "py_modules": [str(files(package)) for package in ("millsight", "millsight_models")],
-        "env_vars": _QUIET | _ONE_THREAD | {name: os.environ[name] for name in _FORWARDED if name in os.environ},
+        "env_vars": _QUIET
+        | _ONE_THREAD
+        | _KEEP_MEMORY
+        | {name: os.environ[name] for name in _FORWARDED if name in os.environ},
         "excludes": ["__pycache__"],
     }
     with patch.dict(os.environ, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"):
