@@ -127,7 +127,8 @@ class _Run:
 
     def _after_epoch(self, rank: int, epochs: int, checkpoint: Callable[[], Fitted]) -> None:
         if rank == 0:
-            if epochs == 1 or time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S:
+            is_first_of_several = epochs == 1 < self.experiment.fit.card.recipe.epochs
+            if is_first_of_several or time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S:
                 fitted = checkpoint()
                 notes = np.frombuffer(json.dumps(fitted.log).encode(), np.uint8)
                 storage.write_bytes(
