@@ -1,4 +1,4 @@
-"""Training ``alexnet``, from the stored dataset to the last step."""
+"""Training ``alexnet``, from the stored dataset to the last step, leaving out start-up."""
 
 import random
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from benchmarks.speed import plain_networks
-from benchmarks.speed.harness import Bench
+from benchmarks.speed.harness import Bench, seconds, warm_ray
 from PIL import Image, ImageEnhance, ImageFilter
+from torch.utils.data import DataLoader, Dataset
 
 import millsight
-from millsight.learning.architecture import Session
-from millsight.learning.fitting import Fit, labelled_groups
+from millsight.learning.fitting import Fit
 from millsight.learning.model import recipe_for
 from millsight.settings import Settings
 from millsight.vocabulary import STATES
@@ -32,7 +32,7 @@ AUGMENTATIONS = [
 ]
 
 
-class Jpegs(torch.utils.data.Dataset):
+class Jpegs(Dataset):
     def __init__(self, folder: Path) -> None:
         self.files = [
             (file, y) for y, state in enumerate(STATES) for file in sorted(folder.rglob(f"{state}/*.jpg"))[:EXAMPLES]
@@ -55,17 +55,17 @@ def run(bench: Bench) -> None:
     )
     jpegs = Jpegs(bench.made("jpegs", lambda out: millsight.export(folder, out)))
     assert len(jpegs) == 6 * EXAMPLES
-    dataset = millsight.inspect(folder).output
     short = {"alexnet": {"examples": EXAMPLES, "distinct_examples": None, "epochs": 1}}
     recipe = recipe_for("state", "alexnet", Settings(preset="paper", training=short))
-    fit = Fit.plan(dataset, "alexnet", recipe, labelled_groups(dataset))
-    loader = torch.utils.data.DataLoader(jpegs, batch_size=recipe.batch_size, shuffle=True)
-    bench.compare(
-        f"alexnet, {len(jpegs)} images",
-        lambda: fit.run(fit.examples(), Session()),
-        {
-            "plain PyTorch reading JPEGs": lambda: plain_networks.train(
-                plain_networks.alexnet(6), loader, learning_rate=1e-3
-            )
-        },
-    )
+    fit = Fit.plan(millsight.inspect(folder).output, "alexnet", recipe, ["m01", "m02"])
+
+    def ours() -> float:
+        model = millsight.train(folder, bench.fresh("out"), preset="paper", training=short)
+        return seconds(fit.examples) + model.manifest.details["training"]["loop_s"]
+
+    def plain() -> float:
+        network, loader = plain_networks.alexnet(6), DataLoader(jpegs, batch_size=recipe.batch_size, shuffle=True)
+        return seconds(lambda: plain_networks.train(network, loader, learning_rate=recipe.learning_rate))
+
+    with warm_ray():
+        bench.compare(f"alexnet, {len(jpegs)} images", ours, {"plain PyTorch reading JPEGs": plain})

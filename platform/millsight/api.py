@@ -78,7 +78,8 @@ def label(source: str | Path, labels: str | Path, *, review: bool = False, **set
 
     plant = Plant(settings.pop("config", None))
     ((name, at),) = plant.calls({"source": source, "labels": labels})
-    return run(at["source"], at["labels"], plant.settings(name, settings | {"labels": ""}), review=review)
+    own = settings | {"labels": "", "start_from": settings.get("start_from") or ""}  # not the plant file's
+    return run(at["source"], at["labels"], plant.settings(name, own), review=review)
 
 
 @plain_errors()

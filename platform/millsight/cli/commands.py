@@ -177,6 +177,7 @@ def label(
     source: str,
     labels: str,
     review: Annotated[bool, typer.Option("--review", help="Also write a page for correcting the labels.")] = False,
+    start_from: o.Checked = None,
     columns: o.Columns = None,
     rate: o.Rate = None,
     timezone: o.Timezone = None,

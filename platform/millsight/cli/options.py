@@ -41,6 +41,7 @@ Folds = Annotated[int | None, _option("How many folds of whole tools or machines
 Trials = Annotated[int | None, _option("How many configurations to try; by default 16.", "N")]
 Nested = Annotated[bool | None, Option("--nested", help="Repeat the search for every test fold.")]
 StartFrom = Annotated[str | None, Option("--from", metavar="MODEL", help="Adapt this network to the dataset.")]
+Checked = Annotated[str | None, Option("--from", metavar="LABELS", help="Keep its checked rows, and learn from them.")]
 
 Since = Annotated[str | None, _option("Score from this ISO 8601 time, in the plant's zone.", "TIME")]
 Until = Annotated[str | None, _option("Score up to this time, not including it.", "TIME")]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from millsight.arrays import Floats, Weights
+from millsight.errors import MillsightError
 from millsight.learning.architecture import Card, Classifier
 from millsight.learning.encoder import Encoder
 from millsight.learning.model import architecture_named
@@ -53,7 +54,10 @@ def to_tensors(arrays: Weights) -> dict[str, Tensor]:
 
 def load(module: str, weights: Weights, card: Card) -> nn.Sequential:
     network = build(module, card).eval()
-    network.load_state_dict(to_tensors(weights))
+    try:
+        network.load_state_dict(to_tensors(weights))
+    except RuntimeError as error:
+        raise MillsightError(f"The model's weights are not those of the {card.arch} in its manifest.") from error
     return network
 
 

@@ -24,6 +24,8 @@ class Rendezvous(TorchConfig):
 
 class _Backend(_TorchBackend):
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        if len(worker_group) == 1:  # it has nobody to meet
+            return
         if EMBEDDED not in os.environ:
             super().on_start(worker_group, backend_config)
             return
