@@ -1,13 +1,16 @@
-"""Ray's own autoscaler, starting local nodes for a head that has none. Its GPUs are only numbers."""
+"""Resources on a cluster whose workers are yet to start. Its GPUs are only numbers."""
+
+import sys
 
 import pytest
 import yaml
 
-from cluster.rig import cli, error_line, succeed
+from cluster.rig import cli, error_line, finish, succeed, wait_for
 from millsight.errors import UsageError
 from millsight.files.stored import Stored
-from millsight.stages.cluster import Capacity
+from millsight.stages.cluster import NODE_TYPES, Capacity
 
+DATASET = "s3://plant/out/wear/dataset"
 MIXED = Capacity([({"CPU": 16}, 3), ({"CPU": 8, "GPU": 4}, 2)])
 
 
@@ -23,52 +26,50 @@ def test_without_gpus_workers_split_the_cpus_of_whole_nodes(workers, cpus):
     assert Capacity([({"CPU": 6}, 2)]).for_workers(workers) == {"CPU": cpus}
 
 
-@pytest.fixture
-def scaling(no_nodes):
-    def start(**resources):
-        kinds = {"ray.head.default": ({"CPU": 0}, 0), "worker": (resources, 1)}
-        config = {
-            "cluster_name": "local",
-            "max_workers": 1,
-            "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True},
-            "head_node_type": "ray.head.default",
-            "available_node_types": {
-                name: {"resources": resources, "max_workers": most, "node_config": {}}
-                for name, (resources, most) in kinds.items()
-            },
-        }
-        launched = no_nodes.root / "ray_bootstrap_config.yaml"  # where `ray up` puts it
-        launched.write_text(yaml.safe_dump(config))
-        head = "f" * 51 + "0" * 5
-        env = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head, "RAY_NODE_TYPE_NAME": "ray.head.default"}
-        no_nodes.start_head(
-            "--num-cpus=0", f"--autoscaling-config={launched}", env=env | {"RAY_enable_autoscaler_v2": "1"}
-        )
-        return no_nodes
-
-    return start
+def once_asked(cluster, driver, *options):
+    """Play the autoscaler: start a worker when the driver's work asks for one. Gives what it asked for."""
+    script = """
+import os, time
+from ray.autoscaler.v2.sdk import get_cluster_status
+while True:
+    asked = get_cluster_status(os.environ["RAY_ADDRESS"]).resource_demands
+    if demands := [*asked.ray_task_actor_demand, *asked.placement_group_demand]:
+        break
+    time.sleep(0.5)
+print([each.bundle for demand in demands for each in demand.bundles_by_count])
+"""
+    watcher = cluster.drive([sys.executable, "-c", script])
+    wait_for(lambda: watcher.poll() is not None or driver.poll() is not None, "a demand")
+    assert driver.poll() is None, finish(driver)[0]
+    asked = succeed(watcher).splitlines()[-1]
+    cluster.add_worker(*options)
+    succeed(driver)
+    return asked
 
 
 @pytest.mark.faults
-def test_training_waits_for_the_first_worker(scaling, plant):
-    cluster, out = scaling(CPU=2), "s3://plant/scaled/model"
-    train = cli("train", "s3://plant/out/wear/dataset", out, "--arch=cca-cnn", "--config", plant)
-    assert "can scale to 2" in error_line(cluster.drive([*train, "--workers=3"]))
-    succeed(cluster.drive([*train, "--workers=2"]))
-    assert len(Stored.open(out).manifest.details["training"]["ranks"]) == 2
-
-
-@pytest.mark.faults
-def test_trials_and_scoring_take_fractions_of_a_gpu_that_is_yet_to_start(scaling, plant):
-    cluster, out = scaling(CPU=2, GPU=1), "s3://plant/scaled/sweep"
-    tune = cli("tune", "s3://plant/out/wear/dataset", out, "--arch=cca-cnn", "--trials=2", "--config", plant)
-    succeed(cluster.drive(tune))
-    succeed(cluster.drive(cli("score", f"{out}/model", "s3://plant/cutters", "s3://plant/scaled/results")))
+def test_trials_and_scoring_take_fractions_of_a_gpu_that_is_yet_to_start(no_nodes, plant):
+    no_nodes.start_head("--num-cpus=0")
+    env, out = {NODE_TYPES: "{gpu: {max_workers: 1, resources: {CPU: 2, GPU: 1}}}"}, "s3://plant/scaled/sweep"
+    tune = no_nodes.drive(cli("tune", DATASET, out, "--arch=cca-cnn", "--trials=2", "--config", plant), env)
+    asked = once_asked(no_nodes, tune, "--num-cpus=2", "--num-gpus=1")
+    assert "'GPU': 0.25" in asked
+    succeed(no_nodes.drive(cli("score", f"{out}/model", "s3://plant/cutters", "s3://plant/scaled/results"), env))
 
     def gpus(kind, name):
-        found = [each for each in cluster.listed(kind) if name in (each.get("class_name") or each.get("name") or "")]
+        found = [each for each in no_nodes.listed(kind) if name in (each.get("class_name") or each.get("name") or "")]
         return {amount for each in found for what, amount in each["required_resources"].items() if what[:3] == "GPU"}
 
-    assert gpus("actors", "ImplicitFunc") >= {0.25}
-    assert gpus("actors", "RayTrainWorker") >= {1}
+    assert gpus("actors", "RayTrainWorker") == {1}
     assert gpus("tasks", "Map(_task)") == {0.25}
+
+
+@pytest.mark.faults
+def test_training_waits_for_the_first_worker(no_nodes, plant):
+    no_nodes.start_head("--num-cpus=0")
+    kinds = {"available_node_types": {"cpu": {"max_workers": 1, "resources": {"CPU": 2}}}}
+    (no_nodes.root / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(kinds))  # where `ray up` puts it
+    train = cli("train", DATASET, "s3://plant/scaled/model", "--arch=cca-cnn", "--config", plant)
+    assert "can scale to 2" in error_line(no_nodes.drive([*train, "--workers=3"]))
+    once_asked(no_nodes, no_nodes.drive([*train, "--workers=2"]), "--num-cpus=2")
+    assert len(Stored.open("s3://plant/scaled/model").manifest.details["training"]["ranks"]) == 2

@@ -196,16 +196,19 @@ def require_shared(*urls: str) -> None:
     ]
     if paths and not looks and capacity.total("CPU") and not ray.cluster_resources().get("CPU"):
         looks = [look.options(num_cpus=1)]  # the first worker to come
-    ray.get([each.remote([*urls, *contents]) for each in looks])
+    for complaint in filter(None, ray.get([each.remote([*urls, *contents]) for each in looks])):
+        raise MillsightError(complaint)
 
 
-def _look(urls: list[str]) -> None:
-    require_visible(urls)
+def _look(urls: list[str]) -> str | None:
+    """The complaint is a value, since Ray would print every node's exception but the first."""
     try:
+        require_visible(urls)
         for url in urls:
             storage.exists(url)
-    except StorageError as error:
-        raise MillsightError(f"On a worker node: {error}") from None
+    except (MillsightError, StorageError) as error:
+        return f"On a worker node: {error}" if isinstance(error, StorageError) else str(error)
+    return None
 
 
 @contextmanager
