@@ -61,6 +61,7 @@ def test_options_override_and_a_source_keeps_its_settings_to_itself(plant, cutte
         ("training: {unet: {epoch: 3}}", "training.unet.epoch: no such setting"),
         ("search: {unet: {width: {low: 9, high: 3}}}", "low must not exceed high"),
         ("sources: {../up: {task: wear, path: x}}", "sources"),
+        ("seed: 1\nseed: 2", "seed appears twice"),
         ("a: [", "not valid YAML"),
     ],
 )
@@ -69,6 +70,19 @@ def test_a_wrong_plant_file_is_a_wrong_call(run, tmp_path, content, cause):
     status, text = run("preprocess", "--config", tmp_path / "plant.yaml")
     assert status == 2
     assert cause in text
+
+
+def test_nested_settings_merge_and_names_stay_as_written(tmp_path):
+    (tmp_path / "plant.yaml").write_text(
+        """
+        tariff: {price_per_kwh: 2e-1, currency: EUR}
+        timezone:
+        sources: {hall: {task: state, path: logs, labels: logs/l.csv, holdout: [010], tariff: {price_per_kwh: 0.3}}}
+        """
+    )
+    settings = Plant(tmp_path / "plant.yaml").settings("hall", {"labels": ""})
+    assert (settings.tariff.price_per_kwh, settings.tariff.currency, settings.holdout) == (0.3, "EUR", ("010",))
+    assert settings.skip == (str(tmp_path / "logs/l.csv"),)
 
 
 def test_train_prints_its_scores_and_their_origin(run, wear_dataset, tmp_path):

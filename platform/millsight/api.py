@@ -67,7 +67,9 @@ def score(model: Folder = None, source: Folder = None, results: Folder = None, *
     """Turn raw files into answers. It is measured only against ``labels`` given here, never the plant file's."""
     from millsight.stages.score import score as run
 
-    return _run(run, settings | {"labels": settings.get("labels") or ""}, model=model, source=source, results=results)
+    options = settings | {"labels": settings.get("labels") or ""}
+    task = "state" if any(settings.get(name) for name in ("since", "until", "machine")) else None
+    return _run(run, options, task, model=model, source=source, results=results)
 
 
 @plain_errors()
@@ -139,12 +141,12 @@ def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
     return demonstrate(out, papers=papers)
 
 
-def _run(stage: Callable[..., Stored], options: dict[str, Any], **folders: Folder) -> Outcome:
+def _run(stage: Callable[..., Stored], options: dict[str, Any], task: str | None = None, **folders: Folder) -> Outcome:
     from millsight.plant import Plant
 
     plant = Plant(options.pop("config", None))
     calls: list[tuple[dict[str, str], Settings]] = [
-        (at, plant.settings(name, options)) for name, at in plant.calls(folders)
+        (at, plant.settings(name, options)) for name, at in plant.calls(folders, task=task)
     ]
     return _outcome([stage(*(at[role] for role in folders), settings) for at, settings in calls])
 

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import yaml
 from pydantic import Field, StringConstraints
@@ -26,6 +26,31 @@ class PlantFile(Settings):
     sources: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w .-]*$")], Source] = Field({})
 
 
+class _AsWritten(yaml.SafeLoader):
+    """Leaves every value but null as text for the settings to type, so a machine named 010 is not taken for 8."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise yaml.YAMLError(f"{twice[0]} appears twice")
+        return super().construct_mapping(node, deep)
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings merge by key, but a search space is replaced whole."""
+    nested = [key for key, value in over.items() if isinstance(value, dict) and isinstance(under.get(key), dict)]
+    return (
+        under
+        | over
+        | {key: under[key] | over[key] if key == "search" else _merged(under[key], over[key]) for key in nested}
+    )
+
+
 class Plant:
     """Resolves a command's folders and settings. Relative paths in the file count from the file's folder."""
 
@@ -36,7 +61,7 @@ class Plant:
         if named and not found:
             raise UsageError(f"The plant's file {self.url} does not exist.")
         try:
-            content = yaml.safe_load(storage.read_bytes(self.url)) if found else None
+            content = yaml.load(storage.read_bytes(self.url), _AsWritten) if found else None
         except yaml.YAMLError as error:
             raise UsageError(f"{self.url} is not valid YAML: {error}") from None
         self.file = check(PlantFile, content or {}, where=f"{self.url}: ")
@@ -69,9 +94,11 @@ class Plant:
         """The file's settings, then the named source's, then the options that were given."""
         values: dict[str, Any] = {}
         for section in (self.file, *([self.file.sources[name]] if name else [])):
-            values |= section.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+            values = _merged(values, section.model_dump(exclude_unset=True, include=set(Settings.model_fields)))
         values |= {key: self._resolve(values[key]) for key in _PATH_SETTINGS if values.get(key)}
-        values |= {key: value for key, value in options.items() if value is not None}
+        values["skip"] = [*map(self._resolve, values.get("skip", ())), *filter(None, [values.get("labels")])]
+        values = _merged(values, {key: value for key, value in options.items() if value is not None})
+        values["skip"] = [storage.absolute(file) for file in values["skip"]]
         values |= {key: storage.absolute(values[key]) for key in _PATH_SETTINGS if values.get(key)}
         return check(Settings, values)
 

@@ -20,6 +20,8 @@ from pydantic import (
 from millsight.errors import UsageError
 
 MAX_GRID_HZ = 1000.0
+ANSWER_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "wear_limit_um"}
+"""Those that turn predictions into answers."""
 
 
 class Checked(BaseModel):
@@ -116,6 +118,8 @@ class Tariff(Checked):
 class Settings(Checked):
     # Reading a source
     labels: Location | None = None
+    skip: tuple[Location, ...] = ()
+    """Files in the source that are no data."""
     columns: Names | None = None
     rate: PositiveFloat | None = None
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None

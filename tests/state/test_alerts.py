@@ -139,3 +139,8 @@ def test_simulated_faults_are_found_despite_misclassified_states():
     )
     assert found.n_unique(["machine", "start"]) >= 9
     assert len(alerts) - len(found) <= len(fleet)
+
+
+def test_a_fault_that_fills_most_of_the_history_is_found_where_it_began():
+    alerts = find_alerts(raised(steady("a", hours=168), 0.4 * LEVELS["standby"], 24, 168))
+    assert alerts["unit", "start"].row(0) == ("auxiliaries", at(24))

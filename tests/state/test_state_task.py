@@ -102,9 +102,10 @@ def test_files_with_no_clock_are_never_joined(score, log):
 
 def test_a_signal_unlike_training_gets_low_confidence(score, log):
     usual = score({"m/a.csv": log}).table("intervals")["confidence"]
-    strange = score({"m/a.csv": log.with_columns(pl.col("power_w") * 30 + 50_000)}).table("intervals")["confidence"]
+    strange = score({"m/a.csv": log.with_columns(pl.col("power_w") * 30 + 50_000)})
     assert usual.median() > 0.5
-    assert strange.max() < 0.1
+    assert strange.table("intervals")["confidence"].max() < 0.1
+    assert "unsure of 1 machines (m)" in strange.manifest.notes[-1]
 
 
 def test_a_rate_or_unit_that_the_model_cannot_use_is_refused_by_name(score, log):
@@ -163,3 +164,30 @@ def test_a_stray_1970_row_is_dropped_and_counted(score, log):
     outcome = score({"m/a.csv": pl.concat([log[:50], stray, log[50:2000]])})
     assert outcome.table("daily")["hours"].sum() == pytest.approx(200 / 3600)
     assert [count for name, count in outcome.manifest.counts.items() if name.startswith("rows_")] == [1]
+
+
+def test_a_second_export_with_a_shifted_clock_changes_nothing_it_overlaps(score, log):
+    shifted = log[:11_000].with_columns(pl.col("time") + timedelta(seconds=3.02))
+    both = score({"m/a.csv": log, "m/b.csv": shifted})
+    assert_frame_equal(joined(both), joined(score({"m/a.csv": log})))
+    assert "overlap an earlier one count once: 1" in both.manifest.notes[-1]
+
+
+def test_two_machines_in_one_folder_are_not_taken_for_one(score, log):
+    with pytest.raises(millsight.MillsightError, match=r"hall/lathe\.csv and hall/mill\.csv are both taken"):
+        score({"hall/lathe.csv": log, "hall/mill.csv": log.with_columns(pl.col("power_w").reverse())})
+
+
+def test_each_stretch_keeps_its_own_rate_wherever_files_end(score, log):
+    steady = log.with_columns(power_w=3600.0 + pl.int_range(pl.len()) % 2)
+    slow, fast = steady[:6000:30], pl.concat([steady[6000:9000], steady[9050:]])
+    daily = score({"m/a.csv": pl.concat([slow, fast])}).table("daily")
+    assert daily["energy_kwh"].sum() == pytest.approx(1.195, rel=1e-3)
+    assert daily.filter(state="no_data")["hours"].sum() == pytest.approx(5 / 3600)
+
+
+def test_one_slow_machine_in_an_export_is_refused_by_itself(score, log):
+    export = pl.concat([log.with_columns(machine=pl.lit("good")), log[::600].with_columns(machine=pl.lit("slow"))])
+    outcome = score({"all.csv": export})
+    assert list(outcome.rejects) == ["all.csv, machine slow"]
+    assert outcome.table("machines")["machine"].to_list() == ["good"]

@@ -77,7 +77,8 @@ def _answers(stored: Stored) -> Iterator[RenderableType]:
 def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
     yield f"Accuracy {scores['accuracy']:.1%}, balanced accuracy {scores['balanced_accuracy']:.1%} ({about})"
     if "wear_mae_um" in scores:
-        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {scores['wear_coverage']:.1%}"
+        covered = _percent(scores["wear_coverage"]) or "nothing: they need two training tools"
+        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {covered}"
     rows = zip(scores["classes"], scores["confusion"], scores["precision"], scores["recall"], strict=True)
     yield _table(
         ["true \\ predicted", *scores["classes"], "precision", "recall"],

@@ -14,7 +14,7 @@ from millsight.learning.architecture import Examples, Fitted, Session
 from millsight.learning.fitting import Fit, tally_examples
 from millsight.learning.metrics import Tally
 from millsight.learning.model import Model
-from millsight.settings import Recipe, Settings, check
+from millsight.settings import ANSWER_SETTINGS, Recipe, Settings, check
 from millsight.task import task_named
 
 
@@ -37,7 +37,7 @@ class Experiment:
 
     @property
     def key(self) -> str:
-        answering = self.settings.model_dump(include={"preset", "workers", "min_state_s", "wear_limit_um"})
+        answering = self.settings.model_dump(include={"preset", "workers", *ANSWER_SETTINGS})
         start = self.start and self.start.version
         return key(self.fit.dependencies, self.tested, answering, self.keeps_model, self.labels, start)
 

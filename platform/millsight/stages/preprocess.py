@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from millsight.errors import MillsightError
 from millsight.files.keys import key
 from millsight.files.output import Record, Staging
 from millsight.files.stored import Stored
@@ -18,7 +19,10 @@ def preprocess(task_name: str, source: str, dataset: str, settings: Settings) ->
         jobs = [Job(key(storing, unit.key), unit.cost, unit) for unit in read.arranged.units]
         store = one_by_one(partial(_store, task_name, transform, output.staging))
         records = spread(store, jobs, output, title="Writing samples")
-        return read.commit([part for record in records for part in record.parts])
+        parts = [part for record in records for part in record.parts]
+        if settings.labels and not any(any(part.classes) for part in parts):
+            raise MillsightError(f"No label in {settings.labels} falls on data.")
+        return read.commit(parts)
 
 
 def _store(task_name: str, transform: Transform, staging: Staging, unit: Unit) -> Record:

@@ -55,7 +55,7 @@ def scan(
     """Claim ``folder`` and read ``source`` into it. ``fixed`` is a model's transform, when scoring."""
     task = task_named(task_name)
     labels = [source_file(settings.labels)] if settings.labels else []
-    files = [file for file in list_source(source) if file.url != settings.labels]
+    files = [file for file in list_source(source) if file.url not in (settings.labels, *settings.skip)]
     cluster.require_shared(source)
     with claim(folder, kind) as output:
         cluster.require_shared(output.folder)

@@ -12,13 +12,14 @@ from millsight.files.output import Output, Record, Staging
 from millsight.files.stored import Stored, read_parquet
 from millsight.learning.metrics import add, metrics, overlap_notes
 from millsight.learning.model import Model, architecture_named, card_of
-from millsight.settings import Settings
+from millsight.settings import ANSWER_SETTINGS, Settings
 from millsight.stages import cluster
 from millsight.stages.scan import scan
 from millsight.stages.spread import Job, one_by_one, spread
 from millsight.task import Tables, Transform, Unit, task_named
 
-_ANSWER_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "wear_limit_um"}
+UNSURE = 0.3
+"""A mean confidence below this marks signals unlike those in training."""
 _ROW_COST = 200
 
 Urls = dict[str, list[str]]
@@ -45,7 +46,8 @@ class Scorer:
     def answer(self, group: tuple[str, Urls]) -> Record:
         predictions = {name: _read(urls) for name, urls in group[1].items()}
         tables, tally = task_named(self.task).answer(predictions, self.transform, self.settings)
-        return self._stage(tables, group=group[0], tally=tally)
+        confidence = tables[task_named(self.task).answers]["confidence"].mean() or 0
+        return self._stage(tables, group=group[0], tally=tally, confidence=confidence)
 
     def conclude(self, urls: Urls) -> Record:
         return self._stage(
@@ -69,7 +71,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
         gpu = cluster.GPU_SHARE * architecture.learner.iterative
         predicted = spread(one_by_one(scorer.predict), units, output, title="Predicting", gpu=gpu)
 
-        asked = settings.model_dump(include=_ANSWER_SETTINGS)
+        asked = settings.model_dump(include=ANSWER_SETTINGS)
         of_group = defaultdict(list)
         for job, record in zip(units, predicted, strict=True):
             if record.files:
@@ -85,12 +87,17 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
         concluded = spread(one_by_one(scorer.conclude), [fleet], output, title="Concluding")
 
         scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
+        if settings.labels and not scores:
+            raise MillsightError(f"No label in {settings.labels} falls on data.")
+        doubted = [record for record in answered if record.facts["confidence"] < UNSURE]
+        unsure = ", ".join(record.parts[0].group or "" for record in doubted[:10])
+        doubt = f"The model is unsure of {len(doubted):,} {task.groups} ({unsure}). Check their units and sensors."
         overlap = overlap_notes(model.manifest.details["trained_on"], of_group) if scores else []
         protocol = f"includes {task.groups} named as in the model's training" if overlap else "against the labels given"
         return read.commit(
             [part for record in (*answered, *concluded) for part in record.parts],
-            notes=overlap,
-            settings=transform | settings.model_dump(mode="json", include=_ANSWER_SETTINGS, exclude_none=True),
+            notes=overlap + [doubt] * bool(doubted),
+            settings=transform | settings.model_dump(mode="json", include=ANSWER_SETTINGS, exclude_none=True),
             details={"arch": card.arch, "model_origin": model.manifest.origin, "protocol": protocol, "metrics": scores},
         )
 

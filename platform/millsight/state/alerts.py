@@ -73,7 +73,7 @@ def _against_history(profile: pl.DataFrame) -> pl.DataFrame:
         )
         .filter(pl.len().over(series) >= LEAST_HISTORY)
         .sort("machine", "start", "state")
-        .with_columns(usual=_typical(mean).over(series), excess=low - _typical(low).over(series))
+        .with_columns(usual=_typical(mean).over(series), excess=low - _healthy(low, mean).over(series))
         .filter(pl.col("usual") > 0)
     )
 
@@ -98,6 +98,13 @@ def _against_fleet(levels: pl.DataFrame) -> pl.DataFrame:
 def _typical(values: pl.Expr) -> pl.Expr:
     """The median of the last `HISTORY` values. The earliest, which have fewer behind them, share one median."""
     return values.rolling_median(HISTORY).backward_fill().fill_null(values.median())
+
+
+def _healthy(low: pl.Expr, mean: pl.Expr) -> pl.Expr:
+    """The typical low level, unless a fault that fills most of the history has lifted it above how things began."""
+    so_far = low.rolling_median(HISTORY, min_samples=LEAST_HISTORY).backward_fill()
+    lifted = _typical(low) - so_far > SOUGHT_EXCESS * _typical(mean)
+    return pl.when(lifted).then(so_far).otherwise(_typical(low))
 
 
 def _spread(excess: pl.Expr, usual: pl.Expr) -> pl.Expr:

@@ -14,7 +14,7 @@ from natsort import natsorted
 from millsight.files.slices import Slice
 from millsight.state.grid import longest_bridge_ns, to_grid
 from millsight.state.labels import Labels
-from millsight.state.logs import load_readings
+from millsight.state.overlaps import join
 from millsight.state.trace import Span, Trace, run_starts
 from millsight.state.transform import StateTransform
 from millsight.task import Unit
@@ -96,9 +96,9 @@ def count_labels_on_data(units: list[Unit]) -> int:
     matched = set()
     for unit in units:
         for block in unit.about:
-            names, firsts, lasts = zip(*block.files, strict=True)
-            track, first, last = (unit.group if block.clocked else names[0]), min(firsts), max(lasts)
-            matched |= {(track, start) for start, end, _ in block.labels if start <= last and end > first}
+            for name, first, last in block.files:
+                track = unit.group if block.clocked else name
+                matched |= {(track, start) for start, end, _ in block.labels if start <= last and end > first}
     return len(matched)
 
 
@@ -113,8 +113,8 @@ def assemble(unit: Unit, transform: StateTransform) -> list[Trace]:
 def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTransform) -> Trace | None:
     hold_ns, tick_at = _hold_ns(slices, transform), transform.tick_at
     margin, bridge = _margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
-    time_ns, values = load_readings(slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin)
-    if not len(time_ns):
+    readings = join(slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin, lone_hold_ns=hold_ns)
+    if not len(time_ns := readings.time_ns):
         return None
     first = max(tick_at(int(time_ns[0])), tick_at(block.start_ns) - transform.context)
     ticks = min(tick_at(int(time_ns[-1]) + hold_ns), tick_at(block.end_ns) + transform.context) - first
@@ -122,8 +122,8 @@ def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTran
         return None
     signal = to_grid(
         time_ns - first * transform.period_ns,
-        values,
-        hold_ns=hold_ns,
+        readings.values,
+        hold_ns=readings.hold_ns,
         max_gap_s=transform.max_gap_s,
         period_ns=transform.period_ns,
         ticks=ticks,
@@ -150,7 +150,7 @@ def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTran
 
 
 def _hold_ns(slices: list[Slice], transform: StateTransform) -> int:
-    """How long a reading lasts when no other follows it: the period of the slowest logger."""
+    """The period of the slowest logger."""
     return max(int(piece.facts["period_ns"]) for piece in slices) or transform.period_ns
 
 

@@ -74,7 +74,7 @@ def _with_other_loads(x: Tensor) -> Tensor:
     base, rate, phase, cycles, height, noise = torch.rand(6, len(x), 1, device=x.device)
     running = (1.5 * rate * torch.linspace(0, 1, x.shape[1], device=x.device) + phase) % 1 < 0.5
     loads = 0.3 * base - 0.05 + 0.25 * height * running * (cycles < 0.5) + 0.004 * noise**2 * torch.randn_like(x)
-    return x + loads * (x > 0.05)
+    return torch.where(x > 0.05, x + loads, x)
 
 
 class Images(Encoder):

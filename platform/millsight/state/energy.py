@@ -6,6 +6,7 @@ import polars as pl
 
 from millsight.settings import Settings
 from millsight.state.timeline import STATE_NAME, as_time, total
+from millsight.state.transform import QUARTER_HOUR
 from millsight.vocabulary import NO_DATA
 
 _JOULES_PER_KWH = 3.6e6
@@ -31,7 +32,7 @@ def daily(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         return time.dt.convert_time_zone(zone).dt.date()
 
     # Runs never cross a quarter of an hour, so only gaps need cutting, and quarters settle every odd midnight.
-    quarter = 900 * 10**9
+    quarter = QUARTER_HOUR
     gaps = (
         runs.filter(pl.col("state") < 0)
         .with_columns(edge=pl.int_ranges(pl.col("start_ns") // quarter * quarter, "end_ns", quarter))

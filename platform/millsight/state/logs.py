@@ -1,23 +1,22 @@
 """The state task's file scope: each log's readings, cleaned and cut into slices. Nothing here needs the grid's rate."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from millsight.arrays import Floats, Ints
+from millsight.arrays import Batch, Floats, Ints
 from millsight.errors import UnusableFileError
 from millsight.files.reading import LogOptions, Readings, read_log, split_log
-from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
-from millsight.state.grid import count_gaps, typical_period_ns
-from millsight.state.transform import SECOND
+from millsight.state.grid import count_gaps, rate_changes, typical_period_ns
+from millsight.state.transform import DAY
 from millsight.task import Piece, Reduced
 
 MAX_GAP_DAYS = 400
 """A longer silence inside one file is a fault of its clock."""
-_DAY = 86_400 * SECOND
 _SLICE_ROWS = 2**18
 
 
@@ -35,42 +34,21 @@ class LogReader:
                 yield Reduced({}, {}, readings.counts, readings.notes)
                 continue
             time_ns, values = _without_strays(readings)
-            period_ns = typical_period_ns(time_ns)
-            counts = readings.counts | count_gaps(time_ns, period_ns, max_gap_s=self.max_gap_s)
-            counts["rows_with_a_stray_time"] = len(readings.time_ns) - len(time_ns)
+            counts = Counter(readings.counts | {"rows_with_a_stray_time": len(readings.time_ns) - len(time_ns)})
             facts = {"machine": readings.machine, "clocked": readings.clocked, "unit": readings.unit}
-            for start, stop in pairwise(
-                sorted({*range(0, len(time_ns), _SLICE_ROWS), len(time_ns), *_after(time_ns, _DAY)})
-            ):
-                times = time_ns[start:stop]
-                span = {
-                    "first_ns": int(times[0]),
-                    "last_ns": int(times[-1]),
-                    "period_ns": period_ns,
-                    "rows": len(times),
-                }
-                arrays = {
-                    "steps_ns": np.diff(times, prepend=times[0]),
-                    "values": np.ascontiguousarray(values[start:stop]),
-                }
-                yield Reduced(facts | span, arrays, counts, readings.notes)
-                counts = {}
+            for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None]):
+                period_ns = typical_period_ns(time_ns[steady])
+                counts.update(count_gaps(time_ns[steady], period_ns, max_gap_s=self.max_gap_s))
+                for span, arrays in _slices(time_ns[steady], values[steady]):
+                    yield Reduced(facts | span | {"period_ns": period_ns}, arrays, dict(counts), readings.notes)
+                    counts.clear()
 
 
-def load_readings(slices: list[Slice], *, start_ns: int, end_ns: int) -> tuple[Ints, Floats]:
-    """The readings of one track in a span, in order. A time that several files hold counts once."""
-    times, values = [], []
-    for piece in slices:
-        arrays = piece.load()
-        time_ns = np.cumsum(arrays["steps_ns"]) + piece.facts["first_ns"]
-        inside = slice(*np.searchsorted(time_ns, [start_ns, end_ns]))
-        times.append(time_ns[inside])
-        values.append(arrays["values"][inside])
-    time_ns, value = np.concatenate(times), np.concatenate(values)
-    if any(a.facts["last_ns"] >= b.facts["first_ns"] for a, b in pairwise(slices)):
-        time_ns, first = np.unique(time_ns, return_index=True)
-        value = value[first]
-    return time_ns, value
+def _slices(time_ns: Ints, values: Floats) -> Iterator[tuple[dict[str, int], Batch]]:
+    for start, stop in pairwise(sorted({*range(0, len(time_ns), _SLICE_ROWS), len(time_ns), *_after(time_ns, DAY)})):
+        times = time_ns[start:stop]
+        span = {"first_ns": int(times[0]), "last_ns": int(times[-1]), "rows": len(times)}
+        yield span, {"steps_ns": np.diff(times, prepend=times[0]), "values": np.ascontiguousarray(values[start:stop])}
 
 
 def _after(time_ns: Ints, gap_ns: int) -> list[int]:
@@ -83,7 +61,7 @@ def _after(time_ns: Ints, gap_ns: int) -> list[int]:
 
 def _without_strays(readings: Readings) -> tuple[Ints, Floats]:
     """Drop the odd row from 1970 or 2106 that a logger writes before its clock is set."""
-    bounds = [0, *_after(readings.time_ns, MAX_GAP_DAYS * _DAY), len(readings.time_ns)]
+    bounds = [0, *_after(readings.time_ns, MAX_GAP_DAYS * DAY), len(readings.time_ns)]
     start, stop = max(pairwise(bounds), key=lambda span: span[1] - span[0])
     if stop - start < 0.9 * len(readings.time_ns):
         first, last = readings.time_ns[[bounds[1] - 1, bounds[1]]].astype("datetime64[ns]").astype("datetime64[D]")

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.state.transform import QUARTER_HOUR, SECOND
 from millsight.vocabulary import STATES
 
-QUARTER_S = 900
+QUARTER_S = QUARTER_HOUR // SECOND
 LOW_QUANTILE = 0.2
 """Under a cycling chiller and the faster spindle speeds, and over braking, which is a tenth of idling."""
 KEPT_HZ = 2
@@ -30,7 +31,7 @@ def profile(signal: Floats, states: Ints, *, start_tick: int, rate_hz: float) ->
         .agg(seconds=pl.len() * (stride / rate_hz), mean=level.mean(), low=level.quantile(LOW_QUANTILE, "linear"))
         .sort(key)
         .select(
-            (key // len(STATES) * (QUARTER_S * 10**9)).cast(pl.Datetime("ns", "UTC")).alias("start"),
+            (key // len(STATES) * QUARTER_HOUR).cast(pl.Datetime("ns", "UTC")).alias("start"),
             (key % len(STATES)).replace_strict(dict(enumerate(STATES)), return_dtype=pl.String).alias("state"),
             "seconds",
             "mean",

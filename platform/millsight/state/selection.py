@@ -13,12 +13,12 @@ from millsight.files.reading import LogOptions, log_span
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.settings import MAX_GRID_HZ, Settings
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.transform import DAY, SECOND, StateTransform
 from millsight.task import Probe, Transform
 
 SLOWEST_SHARE = 1 / 25
 """A log this much slower than the fleet's median does not get to set the grid."""
-_DAY = 86_400 * SECOND
+LEAST_RATE_SHARE = 0.7
 _UNITS = {"W": "watts", "A": "amperes", "": "no known unit"}
 
 
@@ -48,7 +48,7 @@ def files_asked(
     if since is None and until is None and not machines:
         return files
     transform = StateTransform(**fixed) if fixed else None
-    context = transform.context * transform.period_ns if transform else _DAY
+    context = transform.context * transform.period_ns if transform else DAY
     margin = 2 * context + round(settings.max_gap_s * SECOND)
 
     def is_needed(span: dict[str, Any]) -> bool:
@@ -78,27 +78,39 @@ def settle(slices: list[Slice], settings: Settings) -> StateTransform:
     return StateTransform.derive(settings, rate_hz=rate_hz, unit=unit)
 
 
-def misfits(slices: list[Slice], transform: StateTransform, settings: Settings, *, needed_by: str) -> dict[str, str]:
-    """The reason for each file that cannot go on this grid."""
-    fastest: dict[str, float] = defaultdict(float)
-    reasons = {}
+def fitting(
+    slices: list[Slice], transform: StateTransform, settings: Settings, *, needed_by: str
+) -> tuple[list[Slice], dict[str, str]]:
+    """The slices that can go on this grid, and the reason for each file, or machine in a file, that cannot."""
+    files: dict[str, dict[str, list[Slice]]] = defaultdict(lambda: defaultdict(list))
     for piece in slices:
-        facts = piece.facts
-        fastest[piece.file] = max(fastest[piece.file], SECOND / facts["period_ns"] if facts["period_ns"] else 0)
-        if facts["unit"] != transform.unit:
-            reasons[piece.file] = (
-                f"is in {_UNITS[facts['unit']]}, and {needed_by} is in {_UNITS[transform.unit]}; "
-                "choose another column with --columns, or give its unit with --unit"
-            )
-        elif not facts["clocked"] and (settings.since or settings.until):
-            reasons[piece.file] = "has no clock, which --since and --until need"
-    for file, rate_hz in fastest.items():
-        if not rate_hz:
-            reasons.setdefault(file, "has a single reading")
-        elif rate_hz < 0.7 * transform.rate_hz:
-            reasons.setdefault(
-                file,
-                f"is sampled at {rate_hz:.4g} Hz, and {needed_by} needs {transform.rate_hz:.4g} Hz; "
-                f"preprocess and train with --grid-hz {rate_hz:.4g} to use it",
-            )
-    return reasons
+        files[piece.file][piece.facts["machine"]].append(piece)
+    kept, rejects = [], {}
+    for file, machines in files.items():
+        reasons = {name: _misfit(own, transform, settings, needed_by) for name, own in machines.items()}
+        if all(reasons.values()):
+            rejects[file] = next(iter(reasons.values()))
+        else:
+            rejects |= {f"{file}, machine {name}": reason for name, reason in reasons.items() if reason}
+            kept += [piece for name, own in machines.items() if not reasons[name] for piece in own]
+    return kept, rejects
+
+
+def _misfit(slices: list[Slice], transform: StateTransform, settings: Settings, needed_by: str) -> str:
+    facts = slices[0].facts
+    rate_hz = max((SECOND / period for piece in slices if (period := piece.facts["period_ns"])), default=0)
+    if facts["unit"] != transform.unit:
+        return (
+            f"is in {_UNITS[facts['unit']]}, and {needed_by} is in {_UNITS[transform.unit]}; "
+            "choose another column with --columns, or give its unit with --unit"
+        )
+    if not facts["clocked"] and (settings.since or settings.until):
+        return "has no clock, which --since and --until need"
+    if not rate_hz:
+        return "has a single reading"
+    if rate_hz < LEAST_RATE_SHARE * transform.rate_hz:
+        return (
+            f"is sampled at {rate_hz:.4g} Hz, and {needed_by} needs {transform.rate_hz:.4g} Hz; "
+            f"preprocess and train with --grid-hz {rate_hz:.4g} to use it"
+        )
+    return ""

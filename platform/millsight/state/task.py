@@ -14,7 +14,7 @@ from millsight.files.sources import SourceFile
 from millsight.learning.metrics import confusion
 from millsight.learning.model import Model
 from millsight.settings import Settings
-from millsight.state import blocks, energy, runs, selection, timeline, trace, windows
+from millsight.state import blocks, energy, overlaps, runs, selection, timeline, trace, windows
 from millsight.state.alerts import find_alerts
 from millsight.state.architectures import ARCHITECTURES, PAPER_COMPARISON
 from millsight.state.labels import Labels
@@ -67,8 +67,8 @@ class State:
                 raise MillsightError(f"{source} has no usable log of {', '.join(absent)} in the time asked for.")
         transform = StateTransform(**fixed) if fixed else selection.settle(slices, settings)
         transform = transform.model_copy(update=settings.model_dump(include={"max_gap_s"}, exclude_unset=True))
-        rejects = selection.misfits(slices, transform, settings, needed_by="the model" if fixed else "the dataset")
-        slices = [piece for piece in slices if piece.file not in rejects]
+        needed_by = "the model" if fixed else "the dataset"
+        slices, rejects = selection.fitting(slices, transform, settings, needed_by=needed_by)
 
         labels, (since_ns, until_ns) = Labels(settings), selection.span_asked(settings)
         units = blocks.make_units(slices, labels, transform, since_ns=since_ns, until_ns=until_ns)
@@ -78,6 +78,11 @@ class State:
             if not (matched := blocks.count_labels_on_data(units)):
                 raise labels.mismatch(slices[0])
             arranged.counts["labels_without_data"] = max(0, len(labels) - matched)
+        arranged.notes += overlaps.notes_on(slices)
+        if slow := [p.file for p in slices if p.facts["period_ns"] * selection.LEAST_RATE_SHARE > transform.period_ns]:
+            arranged.notes.append(
+                f"Part of {min(slow)} is slower than {transform.rate_hz:g} Hz: trust its states less."
+            )
         if any(0 < piece.facts["period_ns"] < 0.9 * transform.period_ns for piece in slices):
             arranged.notes.append(f"Logs faster than {transform.rate_hz:g} Hz were averaged down to that rate.")
         if fixed and energy.watts_per_unit(transform.unit, settings) is None:

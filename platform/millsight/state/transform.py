@@ -10,6 +10,7 @@ from millsight.settings import Checked, Settings
 
 SECOND = 1_000_000_000
 QUARTER_HOUR = 900 * SECOND
+DAY = 86_400 * SECOND
 _BLOCK_TICKS = 2**21
 CONTEXT_STEPS = 416
 """How far beyond a block its signal is kept, for a model to look at."""
