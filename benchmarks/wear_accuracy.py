@@ -107,7 +107,7 @@ def report_stages(splits: list[tuple[list[History], list[History]]], *, seeds: i
 def gauge_errors(training: list[History], tool: History, *, method: Method, limit_um: float) -> pl.DataFrame:
     """One row per cut. Life is judged on the cuts before the measured wear reaches the limit, if it does."""
     started = time.process_time()
-    weights = fit_gauge(training, method=method, limit_um=limit_um)
+    weights = fit_gauge(training, method=method)
     seconds = time.process_time() - started
     known = np.isfinite(tool.wear_um)
     cuts = np.arange(tool.cuts[0], tool.cuts[-1] + 1)

@@ -37,7 +37,7 @@ def only(history, rows):
 
 
 def fit(tools, method="default"):
-    return load(save(fit_gauge(tools, method=method, limit_um=150)))
+    return load(save(fit_gauge(tools, method=method)))
 
 
 def read(weights, history, method="default", limit_um=150):

@@ -60,7 +60,8 @@ def test_a_large_fleet_keeps_its_fastest_and_slowest_curves():
 
 def table(*rows):
     schema = {"tool": pl.String, "cut": pl.Int64, "stage": pl.String} | dict.fromkeys(COLUMNS, pl.Float64)
-    return pl.DataFrame([(*row, *[None] * (len(schema) - len(row))) for row in rows], schema, orient="row")
+    cuts = pl.DataFrame([(*row, *[None] * (len(schema) - len(row))) for row in rows], schema, orient="row")
+    return cuts.with_columns(confidence=0.9)
 
 
 def test_tools_are_judged_by_their_latest_cut_and_ranked_by_urgency():

@@ -48,7 +48,9 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
         "confusion": matrix.tolist(),
     }
     if measured := tally.get("measured_cuts"):
-        scores |= {"wear_mae_um": tally["wear_error_um"] / measured, "wear_coverage": tally["covered_cuts"] / measured}
+        bounded = tally["cuts_with_interval"]
+        scores["wear_mae_um"] = tally["wear_error_um"] / measured
+        scores["wear_coverage"] = tally["covered_cuts"] / bounded if bounded else None
     return scores
 
 

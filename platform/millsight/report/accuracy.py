@@ -27,7 +27,7 @@ def wear_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
     if "wear_mae_um" not in scores:
         return []
     shown = [Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest))]
-    if scores["wear_coverage"]:  # a model of one tool gives no intervals
+    if scores["wear_coverage"] is not None:  # a model of one tool gives no intervals
         shown.append(Tile(percent(scores["wear_coverage"]), "Within the 90% interval", basis(manifest)))
     return shown
 

@@ -16,28 +16,41 @@ from millsight.vocabulary import STAGES
 from millsight.wear.life import ACTIONS
 
 MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
+_URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2), strict=True))
 
 
 def page(stored: Stored) -> Page:
     tools = stored.table("tools")
     limit_um, has_wear = tools["limit_um"][0], bool(tools["wear_um"].count())
-    now, soon, keep = (tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS)
+    now, soon, check, keep = (tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS)
+    unlike = "far outside the range seen in training" if check else ""
     reasons = (
-        (f"at or past the limit of {limit_um:g} µm", "near the limit, or in the severe stage", "well within the limit")
+        (
+            f"at or past the limit of {limit_um:g} µm",
+            "near the limit, or in the severe stage",
+            unlike,
+            "well within the limit",
+        )
         if has_wear
-        else ("in the severe stage", "", "not yet in the severe stage")
+        else ("in the severe stage", "", unlike, "not yet in the severe stage")
     )
     return Page(
         title="Tool wear",
         scope=f"{count(len(tools), 'tool')} · {count(parts.row_counts(stored)['cuts'], 'cut')}",
         finding=" ".join(
-            f"Change {listed(names, most=5)} {when}." for names, when in ((now, "now"), (soon, "soon")) if names
+            advice.format(listed(names, most=5))
+            for names, advice in (
+                (now, "Change {} now."),
+                (soon, "Change {} soon."),
+                (check, "Check the signals of {}."),
+            )
+            if names
         )
         or "No tool needs changing.",
         tiles=[
             *(
                 Tile(f"{len(names):,}", label(action), reason)
-                for names, action, reason in zip((now, soon, keep), ACTIONS, reasons, strict=True)
+                for names, action, reason in zip((now, soon, check, keep), ACTIONS, reasons, strict=True)
                 if reason
             ),
             *accuracy.wear_tiles(stored.manifest.details["metrics"], stored.manifest),
@@ -50,7 +63,7 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
     shown = tools.head(MOST_LISTED)
     columns: dict[str, Sequence[str | Badge]] = {
         "Tool": list(shown["tool"]),
-        "Action": [Badge(label(action), ACTIONS.index(action)) for action in shown["action"]],
+        "Action": [Badge(label(action), _URGENCY[action]) for action in shown["action"]],
         "Stage": [label(stage) for stage in shown["stage"]],
         "Confidence": [percent(share) for share in shown["confidence"]],
         "Last cut": [number(cut) for cut in shown["cut"]],
@@ -63,7 +76,7 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
         lead += "Brackets hold 90% intervals."
         if shown["cuts_left"].has_nulls():
             lead += " Cuts left are unknown where no training tool came near the limit, or wore like this one."
-    else:
+    elif tools["confidence"].sum():
         lead += "There is no estimate of wear or life, as the model was trained without measured wear."
     return Section("Which to change", [lead, Table(columns, 3)])
 

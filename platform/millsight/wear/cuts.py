@@ -12,12 +12,13 @@ import polars as pl
 
 from millsight.errors import MillsightError, UnusableFileError, UsageError
 from millsight.files.reading import header, read_cut, read_table
+from millsight.files.reading.names import listed
 from millsight.files.sources import SourceFile
 from millsight.settings import Checked, Settings
 from millsight.task import Piece, Probe, Reduced, Survey
 from millsight.wear.features import cut_statistics, window_features, window_length
 from millsight.wear.history import STATISTICS
-from millsight.wear.labels import is_wear_table
+from millsight.wear.labels import is_wear_table, measurements
 
 PROBED_CUTS = 5
 _HOPELESS = 200
@@ -33,6 +34,8 @@ class WearTransform(Checked):
     window: int = 0
     """In rows."""
     wear_limit_um: float = 300.0
+    latest_start: int = 10
+    """A tool whose first cut has a higher number was no longer new."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +84,19 @@ class TableReader:
         if len(twice := whole.filter(pl.struct("tool", "cut").is_duplicated())):
             raise UnusableFileError(f"has two different rows for cut {twice['cut'][0]:g} of {twice['tool'][0]}")
         counts = {"rows": len(table), "rows_incomplete_or_repeated": len(table) - len(whole)}
+        wear = _measured_wear(file) if {"wear_um", "wear_mm"} & set(table.columns) else {}
         for (tool,), rows in whole.group_by("tool", maintain_order=True):
             facts = {"tool": tool, "cuts": rows["cut"].cast(pl.Int64).to_list(), "names": list(self.names)}
-            if "wear_um" in numeric:
-                facts["wear_um"] = rows["wear_um"].fill_nan(None).to_list()
+            facts["wear_um"] = [wear.get((tool, cut)) for cut in facts["cuts"]]
             yield Reduced(facts, {"statistics": rows.select(self.names).to_numpy(order="c").astype(np.float64)}, counts)
             counts = {}
+
+
+def _measured_wear(file: SourceFile) -> dict[tuple[str, int], float | None]:
+    try:
+        return {(row["tool"], row["cut"]): row["wear_um"] for row in measurements(file)}
+    except MillsightError as error:
+        raise UnusableFileError(str(error)) from None
 
 
 def statistic_names(channels: tuple[str, ...]) -> tuple[str, ...]:
@@ -94,12 +104,18 @@ def statistic_names(channels: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def survey(files: list[SourceFile], settings: Settings, fixed: WearTransform | None, probe: Probe) -> Survey:
-    """The first few usable files say whether the source is raw cuts or statistics, and give channels and window."""
+    """Most of the first few usable files decide between raw cuts and statistics, and give channels and window."""
     files = [file for file in files if not is_wear_table(file.name)]
     usable = _first_usable(files, settings, probe)
-    if tables := [tuple(each["names"]) for each in usable if "names" in each]:
-        return Survey(files, TableReader(fixed.names if fixed else max(tables, key=len)))
+    tables = [each for each in usable if "names" in each]
+    if 2 * len(tables) >= len(usable):
+        if fixed:
+            return Survey(files, TableReader(fixed.names))
+        widest = max(tables, key=lambda table: len(table["names"]))
+        notes = [f"These columns are mostly blank and were left out: {listed(widest['blank'])}"]
+        return Survey(files, TableReader(tuple(widest["names"])), notes if widest["blank"] else [])
 
+    usable = [each for each in usable if "channels" in each]
     found = statistics.mode(tuple(each["channels"]) for each in usable)
     window = settings.window or window_length(statistics.median(each["rows"] for each in usable))
     if fixed is None:
@@ -138,11 +154,24 @@ def _first_usable(files: list[SourceFile], settings: Settings, probe: Probe) -> 
 def _glance(file: SourceFile, *, columns: tuple[str, ...] | None) -> dict[str, Any]:
     try:
         if {"tool", "cut"} <= set(header(file)):
-            table = read_table(file)
-            names = [name for name in table.columns if table[name].dtype.is_numeric() and table[name].is_finite().any()]
-            wanted = [name.lower() for name in columns or ()] or [n for n in names if not _NOT_A_STATISTIC.fullmatch(n)]
-            return {"names": wanted} if wanted else {"reason": "has no statistics beside its tool and cut"}
+            return _statistics_in(read_table(file), columns)
         cut = read_cut(file, columns=columns)
     except UnusableFileError as error:
         return {"reason": str(error)}
     return {"channels": cut.channels, "rows": cut.values.shape[1]}
+
+
+def _statistics_in(table: pl.DataFrame, columns: tuple[str, ...] | None) -> dict[str, Any]:
+    if columns:
+        return {"names": [name.lower() for name in columns], "blank": []}
+    filled = {
+        column.name: count
+        for column in table
+        if column.dtype.is_numeric()
+        and not _NOT_A_STATISTIC.fullmatch(column.name)
+        and (count := column.is_finite().sum())
+    }
+    if not filled:
+        return {"reason": "has no statistics beside its tool and cut"}
+    blank = [name for name, count in filled.items() if count < max(filled.values()) / 2]
+    return {"names": [name for name in filled if name not in blank], "blank": blank}

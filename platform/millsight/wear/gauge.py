@@ -33,12 +33,12 @@ ERROR_OF_ONE_TOOL = 0.1
 """The relative error that the life estimate assumes when there was no second tool to measure it on."""
 
 
-def fit_gauge(histories: Sequence[History], *, method: Method, limit_um: float, seed: int = 0) -> Weights:
+def fit_gauge(histories: Sequence[History], *, method: Method, seed: int = 0) -> Weights:
     """Fit on the cuts whose wear is measured. Empty with under three measurements, or when they are all equal.
 
-    The weights serve any limit, so ``limit_um`` is only checked.
+    The weights serve any limit.
     """
-    _check(method, limit_um)
+    _check(method)
     tools = [history for history in histories if np.isfinite(history.wear_um).any()]
     wear = _measured(tools, [tool.wear_um for tool in tools]) if tools else np.empty(0)
     if len(wear) < FEWEST_MEASUREMENTS or np.ptp(wear) == 0:
@@ -73,9 +73,11 @@ def estimate(weights: Weights, history: History, *, method: Method, limit_um: fl
 
     A gauge fitted on a single tool has no intervals.
     """
-    _check(method, limit_um)
+    _check(method)
+    if not 0 < limit_um < np.inf:
+        raise UsageError(f"The wear limit must be a positive number of micrometres, not {limit_um}.")
     table = np.full((len(COLUMNS), len(history.cuts)), np.nan)
-    if weights and len(history.cuts):
+    if "shares" in weights and len(history.cuts):
         if len(history.names) != (expected := weights["statistics"].item()):
             raise MillsightError(
                 f"Tool {history.tool} has {len(history.names)} statistics a cut, but the model needs {expected}."
@@ -90,11 +92,9 @@ def estimate(weights: Weights, history: History, *, method: Method, limit_um: fl
     return pl.DataFrame(dict(zip(COLUMNS, table, strict=True)), nan_to_null=True)
 
 
-def _check(method: str, limit_um: float) -> None:
+def _check(method: str) -> None:
     if method not in get_args(Method):
         raise UsageError(f"There is no wear gauge {method!r}; choose from {', '.join(get_args(Method))}.")
-    if not 0 < limit_um < np.inf:
-        raise UsageError(f"The wear limit must be a positive number of micrometres, not {limit_um}.")
 
 
 def _measured(tools: Sequence[History], arrays: Sequence[Floats]) -> Floats:

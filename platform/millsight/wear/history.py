@@ -23,6 +23,8 @@ class History:
     """NaN where unmeasured."""
     stages: Ints
     """Positions in ``STAGES``, or ``UNLABELLED``."""
+    baseline: Floats | None = None
+    """The new tool's statistics, shape (names,), where its first cuts here are not those."""
 
     @property
     def plain_columns(self) -> list[int]:

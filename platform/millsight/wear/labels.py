@@ -4,22 +4,24 @@ import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import PurePosixPath
+from typing import Any
 
 import polars as pl
 
 from millsight.errors import MillsightError, UnusableFileError
 from millsight.files import storage
 from millsight.files.reading import read_table, read_wear_labels
+from millsight.files.reading.names import listed
 from millsight.files.sources import SourceFile, source_file
 from millsight.vocabulary import UNLABELLED
+from millsight.wear import numbering
 
 _PHM_CUT = re.compile(r"c_(\d+)_(\d+)\.", re.IGNORECASE)
 _PHM_WEAR_TABLE = re.compile(r"(c\d+)_wear\.", re.IGNORECASE)
 _PHM_LAST_CUTS = (50, 175)
 """Of the initial and the normal stage, as the wear paper has them."""
-_HIGHEST_COUNTER = 100_000
+_MOST_WEAR_UM = 20_000
 
 
 @dataclass(frozen=True)
@@ -35,45 +37,80 @@ def is_wear_table(name: str) -> bool:
     return bool(_PHM_WEAR_TABLE.match(PurePosixPath(name).name))
 
 
-def identify(source: str, names: list[str]) -> dict[str, Cut]:
-    """A tool is a file's folder. Its cuts take the counter that ends their names or, lacking one, their order."""
-    cuts, folders = {}, defaultdict(list)
+def identify(source: str, names: list[str], usable: set[str]) -> tuple[dict[str, Cut], list[str]]:
+    """The cut that each usable file is, and notes. A tool is a file's folder."""
+    cuts = {}
+    folders: dict[PurePosixPath, list[str]] = defaultdict(list)
     for name in names:
         if match := _PHM_CUT.match(PurePosixPath(name).name):
             cuts[name] = Cut(name, f"c{match[1]}", int(match[2]))
         else:
             folders[PurePosixPath(name).parent].append(name)
+    folders = {folder: files for folder, files in folders.items() if usable.intersection(files)}
     distinct = len({folder.name for folder in folders}) == len(folders)
+    root = PurePosixPath(source)
+    unnamed = (root.parent.name if names == [root.name] else "") or root.name
+    uncounted = []
     for folder, files in folders.items():
-        tool = (folder.name if distinct else "/".join(folder.parts)) or PurePosixPath(source).name
-        endings = [re.search(r"(\d+)\D*$", PurePosixPath(name).name.partition(".")[0]) for name in files]
-        numbers = [int(ending[1]) for ending in endings if ending]
-        counted = len(numbers) == len(files) and all(a < b for a, b in pairwise([*numbers, _HIGHEST_COUNTER]))
-        order = numbers if counted else range(1, len(files) + 1)
-        cuts |= {name: Cut(name, tool, number) for name, number in zip(files, order, strict=True)}
-    return cuts
+        tool = (folder.name if distinct else "/".join(folder.parts)) or unnamed
+        numbers, by_order = numbering.number(files, usable)
+        cuts |= {name: Cut(name, tool, number) for name, number in numbers.items()}
+        uncounted += [tool] * by_order
+    note = f"The file names of {listed(uncounted)} hold no rising counter, so the cuts are numbered from 1 in order."
+    return cuts, [note] if uncounted else []
 
 
 def stage_of_wear(wear_um: float | None, *, limit_um: float) -> int:
     return UNLABELLED if wear_um is None else (wear_um >= limit_um / 3) + (wear_um >= limit_um)
 
 
+def measurements(file: SourceFile) -> list[dict[str, Any]]:
+    """The rows of a table of measured wear. An instrument's overload value, such as 9.9E+37, is refused."""
+    rows = read_wear_labels(file)
+    if len(wild := rows["wear_um"].filter(rows["wear_um"] > _MOST_WEAR_UM)):
+        raise MillsightError(f"{file.name} gives a wear of {wild[0]:g} µm, which no tool has. Correct it or blank it.")
+    return rows.to_dicts()
+
+
 def from_file(cuts: list[Cut], url: str) -> tuple[list[Cut], set[str]]:
     """Take wear from a labels file, whose rows may also set a file's tool and cut. Also gives every file it names."""
-    rows = read_wear_labels(source_file(url)).to_dicts()
+    rows = measurements(source_file(url))
     by_file = {row["file"]: row for row in rows if row["file"]}
     by_number = {(row["tool"], row["cut"]): row for row in rows}
     is_table = len({cut.file for cut in cuts}) < len(cuts)
-    matches = [(None if is_table else by_file.get(cut.file)) or by_number.get((cut.tool, cut.cut)) for cut in cuts]
+    own = {} if is_table else by_file
+    renamed = _renamed(cuts, own, url)
+    matches = [
+        own.get(cut.file) or by_number.get((tool, cut.cut)) or by_number.get((cut.tool, cut.cut))
+        for cut, tool in zip(cuts, renamed, strict=True)
+    ]
     if not any(matches):
         raise MillsightError(
             f"No row of {url} matches a cut. Its `file` is relative to SOURCE, like {cuts[0].file}, "
             f"which is cut {cuts[0].cut} of tool {cuts[0].tool}."
         )
-    known = (
-        {name: row[name] for name in ("tool", "cut", "wear_um") if row and row[name] is not None} for row in matches
-    )
-    return [replace(cut, **values) for cut, values in zip(cuts, known, strict=True)], set(by_file)
+    known = ({name: row[name] for name in ("cut", "wear_um") if row and row[name] is not None} for row in matches)
+    labelled = [replace(cut, tool=tool, **values) for cut, tool, values in zip(cuts, renamed, known, strict=True)]
+    return labelled, set(by_file)
+
+
+def _renamed(cuts: list[Cut], rows: dict[str, dict[str, Any]], url: str) -> list[str]:
+    """Each cut's tool. Rows may rename a folder as a whole; to split or renumber it they must cover all its files."""
+    stated = [(cut, rows.get(cut.file, {})) for cut in cuts]
+    names, renumbered = defaultdict(set), set()
+    for cut, row in stated:
+        if row.get("tool"):
+            names[cut.tool].add(row["tool"])
+        if row.get("cut") not in (None, cut.cut):
+            renumbered.add(cut.tool)
+    for cut, row in stated:
+        for column, is_needed in (("tool", len(names[cut.tool]) > 1), ("cut", cut.tool in renumbered)):
+            if is_needed and row.get(column) is None:
+                raise MillsightError(
+                    f"{url} changes the {column} of some files of {cut.tool} and gives none for {cut.file}. "
+                    f"Give every file a row with its {column}, leaving unmeasured wear blank."
+                )
+    return [row.get("tool") or min(names[cut.tool], default=cut.tool) for cut, row in stated]
 
 
 def from_wear_tables(cuts: list[Cut], source: str, files: list[SourceFile]) -> list[Cut]:

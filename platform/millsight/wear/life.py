@@ -8,7 +8,7 @@ import polars as pl
 from millsight.arrays import Floats, Ints
 from millsight.wear.history import History
 
-ACTIONS = ("change now", "change soon", "keep")
+ACTIONS = ("change now", "change soon", "check the signals", "keep")
 """Most urgent first."""
 
 SOON = 0.1
@@ -80,14 +80,17 @@ def tool_table(cuts: pl.DataFrame, *, limit_um: float) -> pl.DataFrame:
     """Each tool's latest row of ``cuts``, with ``limit_um`` and an ``action``. The most urgent tool comes first.
 
     Change now: wear has reached the limit or, with no wear estimate, the stage is severe. Change soon: wear may have
-    reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe.
+    reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe. Check the signals: the
+    cut could not be judged, which a confidence of 0 marks.
     """
     wear, left = pl.col("wear_um"), pl.col("cuts_left")
     severe = pl.col("stage") == "severe"
     near_the_end = (wear >= (1 - SOON) * limit_um) | (left <= SOON * (pl.col("cut") + left))
-    now, soon, keep = map(pl.lit, ACTIONS)
+    now, soon, check, keep = map(pl.lit, ACTIONS)
     action = (
-        pl.when((wear >= limit_um) | (wear.is_null() & severe))
+        pl.when(pl.col("confidence") == 0)
+        .then(check)
+        .when((wear >= limit_um) | (wear.is_null() & severe))
         .then(now)
         .when((pl.col("wear_high_um") >= limit_um) | near_the_end | severe)
         .then(soon)

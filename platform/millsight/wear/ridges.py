@@ -60,9 +60,13 @@ def predict_ridges(weights: Weights, history: History) -> Floats:
 
 def _design(weights: Weights, history: History) -> Floats:
     """The columns of ``TERMS``, in that order."""
-    level = _filled(history.statistics[:, weights["kept"]], weights["median"])
-    level = np.clip(level, weights["lowest"], weights["highest"])
-    new = baseline(level)
+
+    def tamed(statistics: Floats) -> Floats:
+        filled = _filled(statistics[:, weights["kept"]], weights["median"])
+        return np.clip(filled, weights["lowest"], weights["highest"])
+
+    level = tamed(history.statistics)
+    new = baseline(level) if history.baseline is None else tamed(history.baseline[None])
     log_level, log_new = np.arcsinh(level / weights["knee"]), np.arcsinh(new / weights["knee"])
     break_in = np.exp(-np.maximum(history.cuts, 0) / weights["break_in_cuts"])
     return np.column_stack([level, level - new, log_level, log_level - log_new, break_in])

@@ -24,7 +24,7 @@ MOST_EXAMPLES = 20_000
 def features(history: History) -> Floats:
     """Each cut's statistics, then their change from the baseline on a scale of −1 to 1. Shape (cuts, 2 × names)."""
     level = np.where(np.isfinite(history.statistics), history.statistics, np.nan).astype(float)
-    new = baseline(level)
+    new = baseline(level) if history.baseline is None else history.baseline
     size = np.abs(level) + np.abs(new)
     return np.hstack([level, (level - new) / np.where(size > 0, size, 1)])
 

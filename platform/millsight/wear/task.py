@@ -11,6 +11,7 @@ from natsort import natsorted
 
 from millsight.arrays import Ints, Weights
 from millsight.errors import UsageError
+from millsight.files.reading.names import listed
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.learning.learners import concatenate
@@ -19,8 +20,9 @@ from millsight.learning.model import Model
 from millsight.settings import Settings
 from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
 from millsight.vocabulary import STAGES
-from millsight.wear import cuts, gauge, labels, life, samples
+from millsight.wear import cuts, familiar, gauge, labels, life, samples
 from millsight.wear.architectures import ARCHITECTURES
+from millsight.wear.blending import named, part
 from millsight.wear.cuts import WearTransform
 from millsight.wear.history import History
 from millsight.wear.labels import Cut
@@ -46,13 +48,15 @@ class Wear:
         self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
     ) -> Arrangement:
         transform = WearTransform(**fixed) if fixed else _transform(slices[0], settings)
-        arranged = Arrangement(transform.model_dump(mode="json"))
-        named = labels.identify(source, [file.name for file in files if not labels.is_wear_table(file.name)])
-        places = [(piece, row, cut) for piece in slices for row, cut in enumerate(_cuts_in(piece, named))]
+        names = [file.name for file in files if not labels.is_wear_table(file.name)]
+        by_name, notes = labels.identify(source, names, {piece.file for piece in slices if "cuts" not in piece.facts})
+        arranged = Arrangement({}, notes=notes)
+        places = [(piece, row, cut) for piece in slices for row, cut in enumerate(_cuts_in(piece, by_name))]
         found = [cut for _, _, cut in places]
         if settings.labels and not labels.is_wear_table(settings.labels):
-            found, mentioned = labels.from_file(found, settings.labels)
-            arranged.counts["labels_without_a_file"] = len(mentioned - named.keys())
+            plain, (found, mentioned) = found, labels.from_file(found, settings.labels)
+            arranged.counts["labels_without_a_file"] = len(mentioned - set(names))
+            arranged.notes += [] if fixed else _renumbering_notes(plain, found)
         elif settings.labels or not fixed:
             found = labels.from_wear_tables(found, settings.labels or source, files)
 
@@ -71,6 +75,16 @@ class Wear:
                 Unit(tool, list(pieces), list(zip(rows, ordered, strict=True)), _CUT_COST * len(rows))
             )
             arranged.counts.update(tools=1, cuts=len(rows), cuts_labelled=sum(cut.stage >= 0 for cut in ordered))
+
+        if not fixed:
+            start = familiar.latest_start([(min(numbers), max(numbers)) for numbers in tools.values()])
+            transform = transform.model_copy(update={"latest_start": start})
+        elif late := [tool for tool in natsorted(tools) if min(tools[tool]) > transform.latest_start]:
+            arranged.notes.append(
+                f"The first cuts of {listed(late)} are missing, so the training tools stand in for the new tool. "
+                "Scoring a tool's whole history is more accurate."
+            )
+        arranged.transform = transform.model_dump(mode="json")
         return arranged
 
     def assemble(self, unit: Unit, transform: Transform) -> list[History]:
@@ -104,11 +118,12 @@ class Wear:
         return [option for name, option in options.items() if model[name] != dataset[name]]
 
     def calibrate(self, recordings: Iterator[History], model: Model) -> Weights:
-        if not (method := model.architecture.view.gauge):
-            return {}
         histories = [replace(history, windows=[]) for history in recordings]
-        limit_um = model.card.transform["wear_limit_um"]
-        return gauge.fit_gauge(histories, method=method, limit_um=limit_um, seed=model.card.recipe.seed)
+        method = model.architecture.view.gauge
+        weights = gauge.fit_gauge(histories, method=method, seed=model.card.recipe.seed) if method else {}
+        if method == "counting":  # it reads no signals
+            return weights
+        return weights | named("familiar", familiar.fit(histories, latest_start=_latest_start(model)))
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
         view = model.architecture.view
@@ -123,15 +138,19 @@ class Wear:
 
     def predict(self, recordings: list[History], model: Model, settings: Settings, *, budget: int | None) -> Tables:
         (history,), view = recordings, model.architecture.view
+        seen = part("familiar", model.calibration)
+        history = familiar.with_baseline(seen, history, latest_start=_latest_start(model))
+        foreign = familiar.is_foreign(seen, history)
         probabilities = view.classify(history, model.card, model.classify)
         limit_um = _limit(model.card.transform, settings)
         estimates = gauge.estimate(model.calibration, history, method=view.gauge or "counting", limit_um=limit_um)
+        estimates = estimates.select(pl.when(pl.Series(~foreign)).then(pl.all()).name.keep())
         rows = {
             "file": history.files,
             "tool": history.tool,
             "cut": history.cuts,
             "stage": probabilities.argmax(1),
-            "confidence": probabilities.max(1).astype(np.float64),
+            "confidence": np.where(foreign, 0, probabilities.max(1)).astype(np.float64),
         }
         truth = {"label": history.stages, "measured_um": pl.Series(history.wear_um, nan_to_null=True)}
         return {"cuts": pl.DataFrame(rows | estimates.to_dict() | truth)}
@@ -143,6 +162,7 @@ class Wear:
             "confusion": confusion(rows["label"].to_numpy(), rows["stage"].to_numpy(), classes=len(STAGES)),
             "measured_cuts": len(measured),
             "wear_error_um": (measured["wear_um"] - measured["measured_um"]).abs().sum(),
+            "cuts_with_interval": measured["wear_high_um"].count(),
             "covered_cuts": measured["measured_um"].is_between(measured["wear_low_um"], measured["wear_high_um"]).sum(),
         }
         names = pl.col("stage", "label").replace_strict(dict(enumerate(STAGES)), default=None, return_dtype=pl.String)
@@ -154,6 +174,20 @@ class Wear:
 
 def _limit(transform: Transform, settings: Settings) -> float:
     return settings.wear_limit_um or float(transform["wear_limit_um"])
+
+
+def _latest_start(model: Model) -> int:
+    return WearTransform(**model.card.transform).latest_start
+
+
+def _renumbering_notes(plain: list[Cut], labelled: list[Cut]) -> list[str]:
+    changed = [
+        f"The labels make {new.file} cut {new.cut}, where its name makes it cut {old.cut}. "
+        "Score with labels that number the cuts in the same way, or put those numbers in the file names."
+        for old, new in zip(plain, labelled, strict=True)
+        if old.cut != new.cut
+    ]
+    return changed[:1]
 
 
 def _channels(piece: Slice) -> tuple[str, ...]:
@@ -169,9 +203,9 @@ def _transform(piece: Slice, settings: Settings) -> WearTransform:
     return WearTransform(names=_names(piece), channels=_channels(piece), window=piece.facts.get("window", 0), **limit)
 
 
-def _cuts_in(piece: Slice, named: dict[str, Cut]) -> list[Cut]:
+def _cuts_in(piece: Slice, by_name: dict[str, Cut]) -> list[Cut]:
     if "cuts" not in piece.facts:
-        return [named[piece.file]]
+        return [by_name[piece.file]]
     numbers = piece.facts["cuts"]
     wear = piece.facts.get("wear_um", [None] * len(numbers))
     return [Cut(piece.file, piece.facts["tool"], *cut) for cut in zip(numbers, wear, strict=True)]
