@@ -1,10 +1,13 @@
 """From a signal to log magnitudes at the same scales and times: filter, windows and wavelet transform."""
 
+import os
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pywt
+import torch
 from benchmarks.speed.harness import Bench
 
 from millsight.settings import Settings
@@ -28,9 +31,7 @@ def with_fcwt(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
     import fcwt
 
     wavelet, (high, low) = fcwt.Morlet(SIGMA), transform.rate_hz / scales_of(transform)[[0, -1]]
-    lowest = low * (low / high) ** (1 / (transform.scales - 1))  # its scales stop one step short
-    scales = fcwt.Scales(wavelet, fcwt.FCWT_LOGSCALES, int(transform.rate_hz), lowest, high, transform.scales)
-    # One thread is its fastest at these sizes.
+    scales = fcwt.Scales(wavelet, fcwt.FCWT_LOGSCALES, int(transform.rate_hz), low, high, transform.scales)
     plan, out = fcwt.FCWT(wavelet, 1, False, True), np.empty((transform.scales, transform.window), "F")
     return np.stack([plan.cwt(window, scales, out) or out[:, columns_of(transform.window)] for window in windows])
 
@@ -50,6 +51,15 @@ def plain(cwt: Callable, signal: np.ndarray, centres: np.ndarray, transform: Sta
 
 
 def run(bench: Bench) -> None:
+    """Every side gets one thread, as a Ray task does."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with patch.dict(os.environ, SSQ_PARALLEL="0"):
+        compare(bench)
+    torch.set_num_threads(threads)
+
+
+def compare(bench: Bench) -> None:
     signal = np.random.default_rng(0).normal(1000, 30, SAMPLES).astype(np.float32)
     for window in (None, 1024, 8192):
         transform = StateTransform.derive(Settings(window=window), rate_hz=20.0, unit="W")

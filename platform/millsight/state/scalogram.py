@@ -1,7 +1,7 @@
 """The state paper's signal path: a low-pass filter, windows, and their continuous wavelet transform."""
 
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pywt
@@ -15,6 +15,7 @@ from millsight.state.transform import StateTransform
 COLUMNS = 64
 """A scalogram is kept at this many times at most, evenly spread over its window."""
 _FLOOR = 1e-6
+_TILE_SCALES, _AT_ONCE = 4, 512
 
 
 def low_pass_taps(*, cutoff_hz: float, rate_hz: float, taps: int) -> Floats:
@@ -55,19 +56,36 @@ def columns_of(window: int) -> Ints:
     return (2 * np.arange(count) + 1) * window // (2 * count)
 
 
-def log_scalograms(windows: Tensor, transform: StateTransform) -> Tensor:
+def log_scalograms(windows: Tensor, transform: StateTransform, *, dtype: torch.dtype = torch.float32) -> Tensor:
     """Absolute log magnitudes of ``pywt.cwt``, on the windows' device: (n, window) to (n, scales, columns).
 
     Each window's mean is removed first, as the transform pads with zeros.
     """
-    parts = (windows - windows.mean(-1, keepdim=True)) @ _wavelet_matrix(transform, windows.device)
-    real, imaginary = parts.square_().unflatten(1, (2, transform.scales, -1)).unbind(1)
-    return torch.add(real, imaginary).add_(_FLOOR**2).log_().mul_(0.5)
+    centred = windows - windows.mean(-1, keepdim=True)
+    out = windows.new_empty((len(windows), transform.scales, len(columns_of(transform.window))), dtype=dtype)
+    for rows, scales, columns, matrix in _tiles(transform, windows.device):
+        for some, target in zip(centred.split(_AT_ONCE), out[:, scales, columns].split(_AT_ONCE), strict=True):
+            real, imaginary = (some[:, rows] @ matrix).square_().chunk(2, dim=1)
+            target.copy_(torch.add(real, imaginary).add_(_FLOOR**2).log_().mul_(0.5).view(target.shape))
+    return out
 
 
 @lru_cache(maxsize=2)
-def _wavelet_matrix(transform: StateTransform, device: torch.device) -> Tensor:
-    """The transform is linear and only some columns are kept, so it is one matrix: (window, 2 × scales × columns)."""
+def _tiles(transform: StateTransform, device: torch.device) -> list[tuple[slice, slice, slice, Tensor]]:
+    """The matrix for a few scales and times at once, without the samples that their wavelets do not reach."""
+    whole = _wavelet_matrix(transform)
+    width, tiles = max(8, COLUMNS * 128 // transform.window), []
+    for scale, column in product(range(0, transform.scales, _TILE_SCALES), range(0, whole.shape[-1], width)):
+        scales, columns = slice(scale, scale + _TILE_SCALES), slice(column, column + width)
+        tile = whole[:, :, scales, columns].reshape(transform.window, -1)
+        reached = np.flatnonzero(tile.any(1))
+        rows = slice(reached[0], reached[-1] + 1)
+        tiles.append((rows, scales, columns, torch.from_numpy(tile[rows].copy()).to(device)))
+    return tiles
+
+
+def _wavelet_matrix(transform: StateTransform) -> Floats:
+    """The transform is linear and only some columns are kept, so it is one matrix: (window, 2, scales, columns)."""
     wavelet = pywt.ContinuousWavelet(transform.wavelet)
     integral, x = pywt.integrate_wavelet(wavelet, precision=transform.precision)
     lags = columns_of(transform.window) - np.arange(transform.window)[:, None]
@@ -79,5 +97,5 @@ def _wavelet_matrix(transform: StateTransform, device: torch.device) -> Tensor:
         positions = lags + 1 + (len(stretched) - 2) // 2
         response = kernel[np.where(positions < 0, -1, positions.clip(max=len(kernel) - 1))]
         matrix[:, 0, index], matrix[:, 1, index] = response.real, response.imag
-    matrix[np.abs(matrix) < 1e-12] = 0  # the tails would be denormal numbers, which a CPU multiplies very slowly
-    return torch.from_numpy(matrix).flatten(1).to(device)
+    matrix[np.abs(matrix) < 1e-5 * np.abs(matrix).max((0, 1, 3), keepdims=True)] = 0  # far below what is stored
+    return matrix

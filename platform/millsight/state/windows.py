@@ -27,8 +27,8 @@ class Windows:
     @classmethod
     def around(cls, signal: Floats, centres: Ints, transform: StateTransform) -> "Windows":
         level = filtered_windows(signal, centres, transform)
-        magnitudes = log_scalograms(torch.from_numpy(level).to(device()), transform)
-        return cls(level, magnitudes.half().cpu().numpy())
+        magnitudes = log_scalograms(torch.from_numpy(level).to(device()), transform, dtype=torch.float16)
+        return cls(level, magnitudes.cpu().numpy())
 
     @classmethod
     def from_table(cls, rows: pl.DataFrame, transform: StateTransform) -> "Windows":
