@@ -213,7 +213,7 @@ def _look(urls: list[str]) -> str | None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Ray Train answers Ctrl-C by exiting with status 0, and leaves that handler in place when it is done."""
+    """Ray Train leaves its own Ctrl-C handler in place when it is done, and that handler may exit with status 0."""
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
