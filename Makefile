@@ -26,4 +26,4 @@ bench: setup
 	$(BIN)/python -m benchmarks.speed $(CASES)
 
 faults: setup
-	$(BIN)/pytest -m faults
+	PATH=$$PATH:$(CURDIR)/.venv/tools/bin .ci/offline $(BIN)/pytest -m faults

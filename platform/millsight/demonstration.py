@@ -15,18 +15,19 @@ from millsight.stages.train import train
 
 
 def demonstrate(out: str | Path, *, papers: bool) -> Outcome:
-    """With ``papers`` one hour of one machine is scored, as AlexNet would need over half an hour for the fleet."""
+    """With ``papers`` twenty minutes of one machine are scored, as AlexNet would need over half an hour for the fleet."""
     root = storage.absolute(out)
     log.info("Simulating three cutters and a fleet of twenty machines")
     write_cutters(f"{root}/cutters")
     write_fleet(f"{root}/fleet")
     wear = Settings(holdout=("c6",), wear_limit_um=150, arch=("cca-cnn",) * papers)
     state = Settings(labels=f"{root}/fleet/labels.csv", holdout=("m01", "m02", "m03"), arch=("alexnet",) * papers)
-    scored = {"labels": None} | ({"machine": ("m01",), "until": "2026-01-05T07:00"} if papers else {})
+    part = Settings(machine=("m01",), until="2026-01-05T06:20") if papers else Settings()
+    sources = {"wear": (f"{root}/cutters", wear, Settings()), "state": (f"{root}/fleet/logs", state, part)}
 
     outputs = []
-    for task, source, settings in (("wear", f"{root}/cutters", wear), ("state", f"{root}/fleet/logs", state)):
+    for task, (source, settings, scoring) in sources.items():
         dataset = preprocess(task, source, f"{root}/{task}/dataset", settings)
         model = train(dataset.folder, f"{root}/{task}/model", settings)
-        outputs += [model, score(model.folder, source, f"{root}/{task}/results", settings.model_copy(update=scored))]
+        outputs += [model, score(model.folder, source, f"{root}/{task}/results", scoring)]
     return Outcome(outputs, files=[write_report(each) for each in outputs])
