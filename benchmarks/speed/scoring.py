@@ -8,7 +8,7 @@ import pyarrow.csv
 import pywt
 import torch
 from benchmarks.speed import plain_networks
-from benchmarks.speed.harness import Bench, python, seconds
+from benchmarks.speed.harness import Bench, python, seconds, warm_ray
 from PIL import Image
 
 import millsight
@@ -52,11 +52,12 @@ def run(bench: Bench) -> None:
             )
         },
     )
-    results = millsight.score(model, logs, bench.fresh("out"))
-    energy_kwh = sum(values.sum(dtype=np.float64) for values in power) / 20 / 3.6e6
-    np.testing.assert_allclose(results.table("intervals")["energy_kwh"].sum(), energy_kwh, rtol=1e-3)
-    bench.compare(
-        "the same, leaving out start-up",
-        lambda: millsight.score(model, logs, bench.fresh("out")),
-        {"pyarrow.csv merely parsing": lambda: parse(files)},
-    )
+    with warm_ray():
+        results = millsight.score(model, logs, bench.fresh("out"))
+        energy_kwh = sum(values.sum(dtype=np.float64) for values in power) / 20 / 3.6e6
+        np.testing.assert_allclose(results.table("intervals")["energy_kwh"].sum(), energy_kwh, rtol=1e-3)
+        bench.compare(
+            "the same, leaving out start-up",
+            lambda: millsight.score(model, logs, bench.fresh("out")),
+            {"pyarrow.csv merely parsing": lambda: parse(files)},
+        )

@@ -15,7 +15,7 @@ from millsight.stages.train import train
 
 
 def demonstrate(out: str | Path, *, papers: bool) -> Outcome:
-    """With ``papers`` twenty minutes of one machine are scored, as AlexNet would need over half an hour for the fleet."""
+    """With ``papers`` only twenty minutes of one machine are scored, as AlexNet would need an hour for the fleet."""
     root = storage.absolute(out)
     log.info("Simulating three cutters and a fleet of twenty machines")
     write_cutters(f"{root}/cutters")
