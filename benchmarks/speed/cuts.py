@@ -21,12 +21,17 @@ def run(bench: Bench) -> None:
     source = bench.cuts()
     files = sorted(source.rglob("c_*.csv"))
     script = partial(python, Path(__file__).with_name("plain_cuts.py"))
+
+    def command() -> None:
+        python("-m", "millsight", "preprocess", "wear", source, bench.fresh("out"))
+
     bench.compare(
         f"preprocess wear, {sum(file.stat().st_size for file in files) / 1e9:.1f} GB, whole command",
-        lambda: python("-m", "millsight", "preprocess", "wear", source, bench.fresh("out")),
+        command,
         {
             "a pipeline on ray.data.read_csv": partial(script, "ray", source, bench.work / "ray.parquet"),
             "a pandas script": partial(script, "pandas", source, bench.work / "pandas.parquet"),
+            "Millsight made to start a private Ray": patch.dict(os.environ, RAY_ADDRESS="local")(command),
         },
     )
     ours = millsight.inspect(bench.work / "out").table("samples").sort("file")["windows"].explode()

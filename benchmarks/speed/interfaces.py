@@ -47,11 +47,18 @@ def run(bench: Bench) -> None:
     }
     print(f"{'seconds':40}{'CLI':>8}{'job':>8}{'Python':>8}{'rerun':>8}")
     for title, (command, *arguments) in calls.items():
-        ways = partial(python, "-m", "millsight", command), partial(python, JOBS / f"{command}.py")
-        call = getattr(millsight, command)
-        times = [seconds(partial(way, *arguments, bench.fresh("out"))) for way in (*ways, call)]
-        times.append(seconds(partial(call, *arguments, bench.work / "out")))
-        print(f"{title:40}" + "".join(f"{time:8.2f}" for time in times), flush=True)
+        ways = (
+            partial(python, "-m", "millsight", command),
+            partial(python, JOBS / f"{command}.py"),
+            getattr(millsight, command),
+        )
+        is_large = arguments[-1] in (many, huge)  # the interfaces differ only in start-up
+        times = [
+            f"{seconds(partial(way, *arguments, bench.fresh('out'))):8.2f}" for way in ways[: 1 if is_large else 3]
+        ]
+        print(
+            f"{title:40}{''.join(times):24}{seconds(partial(ways[0], *arguments, bench.work / 'out')):8.2f}", flush=True
+        )
     results = bench.work / "out"
     for arguments in (
         ["--help"],

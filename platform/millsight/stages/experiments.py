@@ -19,6 +19,6 @@ def run_experiments(experiments: list[Experiment], output: Output) -> list[Recor
         if not output.recall(each.key):
             with progress(f"Training {each.fit.card.arch}, epochs", each.fit.card.recipe.epochs) as show:
                 output.remember({each.key: train_on_ray(each, output.scratch("train"), show)})
-    jobs = [Job(each.key, WORTH_STARTING_RAY // (1 if each.fit.iterative else 4), each) for each in experiments]
+    jobs = [Job(each.key, WORTH_STARTING_RAY // (1 if each.fit.iterative else 12), each) for each in experiments]
     gpu = cluster.GPU_SHARE * any(each.fit.iterative for each in experiments)
     return spread(one_by_one(Experiment.run), jobs, output, title="Fitting", gpu=gpu)

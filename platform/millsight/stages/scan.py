@@ -26,7 +26,7 @@ from millsight.stages import cluster
 from millsight.stages.spread import Job, spread
 from millsight.task import Arrangement, Piece, Reader, Transform, task_named
 
-_FILE_COST = 200_000
+_FILE_COST = 500_000
 """Opening and sniffing a file takes as long as parsing this many bytes."""
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.files.columns import ragged
 from millsight.state.transform import StateTransform
 from millsight.vocabulary import UNLABELLED
 
@@ -75,8 +76,8 @@ def to_table(traces: list[Trace], transform: StateTransform) -> pl.DataFrame:
         "clocked": [trace.clocked for trace, _, _ in rows],
         "file_start_ns": [span.file_start_ns for _, span, _ in rows],
         "start_ns": [(trace.start_tick + chunk.start) * transform.period_ns for trace, _, chunk in rows],
-        "signal": [pl.Series(trace.signal[chunk]) for trace, _, chunk in rows],
-        "labels": [pl.Series(trace.labels[chunk]) for trace, _, chunk in rows],
+        "signal": ragged([trace.signal[chunk] for trace, _, chunk in rows], np.float32),
+        "labels": ragged([trace.labels[chunk] for trace, _, chunk in rows], np.int8),
     }
     return pl.DataFrame(columns, schema=_SCHEMA)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from millsight.files.columns import ragged
 from millsight.vocabulary import STAGES, UNLABELLED
 from millsight.wear.cuts import WearTransform
 from millsight.wear.history import History
@@ -10,7 +11,7 @@ from millsight.wear.history import History
 
 def to_table(history: History) -> pl.DataFrame:
     """``windows`` holds a cut's features one after another, each over all of its windows."""
-    windows = [cut.ravel() for cut in history.windows] or [np.empty(0, np.float32)] * len(history.cuts)
+    windows = history.windows or [np.empty(0, np.float32)] * len(history.cuts)
     return pl.DataFrame(
         {
             "group": history.tool,
@@ -19,7 +20,7 @@ def to_table(history: History) -> pl.DataFrame:
             "stage": pl.Series([STAGES[code] if code >= 0 else None for code in history.stages], dtype=pl.String),
             "wear_um": pl.Series(history.wear_um, nan_to_null=True),
             "statistics": pl.Series(history.statistics).arr.to_list(),
-            "windows": pl.Series([pl.Series(cut) for cut in windows], dtype=pl.List(pl.Float32)),
+            "windows": ragged(windows, np.float32),
         }
     )
 
