@@ -1,12 +1,12 @@
 """Doing many pieces of work on Ray Data, each at most once: what an earlier run finished is recalled instead."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
-
-import numpy as np
 
 from millsight.errors import MillsightError
 from millsight.files.output import Output, Record
@@ -18,9 +18,10 @@ T = TypeVar("T")
 Work = Callable[[list[T]], list[Record]]
 
 MB = 2**20
-LEAST_TASK, MOST_TASK = 8 * MB, 128 * MB
-WORTH_STARTING_RAY = 2048 * MB
-"""Less work than this is done before Ray would have started."""
+_LEAST_TASK, _MOST_TASK = 8 * MB, 128 * MB
+WORTH_STARTING_RAY = 12_000 * MB
+"""Threads in this process finish less work than this sooner than a Ray that has yet to start."""
+_MOST_THREADS = 4
 _RETRIES = 5
 """After a lost worker. Ray's default is to retry for ever."""
 
@@ -59,14 +60,16 @@ def spread(work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str,
 def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Iterator[dict[str, Record]]:
     total = sum(job.cost for job in jobs)
     if not cluster.is_at_hand() and (len(jobs) == 1 or total < WORTH_STARTING_RAY):
-        yield from (_do(work, pack) for pack in _packs(jobs, MOST_TASK))
+        threads = 1 if gpu else min(os.cpu_count() or 1, _MOST_THREADS)  # a network computes on every core by itself
+        with ThreadPoolExecutor(threads) as pool:
+            yield from (pool.map if threads > 1 and len(jobs) > 1 else map)(partial(_do, work), _packs(jobs, threads))
         return
 
     capacity = cluster.Capacity.of_cluster()
     import ray.data
 
     cluster.data_context()
-    packs = _packs(jobs, int(np.clip(total / (4 * max(capacity.total("CPU"), 1)), LEAST_TASK, MOST_TASK)))
+    packs = _packs(jobs, max(capacity.total("CPU"), 1))
     need = capacity.share(len(packs), gpu=gpu) if gpu else {"CPU": 1.0}
     if not capacity.places(need):
         raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
@@ -87,7 +90,9 @@ def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Itera
         ) from error
 
 
-def _packs(jobs: list[Job[T]], size: int) -> list[list[Job[T]]]:
+def _packs(jobs: list[Job[T]], cpus: float) -> list[list[Job[T]]]:
+    """Several tasks for each CPU, within limits that keep a task's overhead and its memory small."""
+    size = min(max(int(sum(job.cost for job in jobs) / (4 * cpus)), _LEAST_TASK), _MOST_TASK)
     packs: list[list[Job[T]]] = []
     room = 0
     for job in jobs:
