@@ -75,6 +75,8 @@ def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Itera
         raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
     task = partial(_task, work, f"{output.folder}/{OUTPUT_MARKER}", int(need["CPU"]))
     tasks = ray.data.from_items([{"pack": pickle.dumps(pack)} for pack in packs], override_num_blocks=len(packs))
+    # Results are tiny. With backpressure, a worker would idle between tasks until Ray Data's next poll.
+    tasks.context.set_config("backpressure_policies.enabled", [])
     # Without `max_calls=0`, Ray gives each GPU task a new process, which would load the model again.
     done = tasks.map(task, num_cpus=need["CPU"], num_gpus=need.get("GPU", 0), max_calls=0, max_retries=_RETRIES)
     try:
