@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from millsight.files.sources import SourceFile
@@ -16,11 +14,3 @@ def write(tmp_path):
         return SourceFile(name, str(path), path.stat().st_size, "")
 
     return write
-
-
-@pytest.fixture
-def real_data():
-    folder = Path(__file__).parents[3] / "shared/data"
-    if not folder.is_dir():
-        pytest.skip("the real data is not here")
-    return folder

@@ -4,7 +4,8 @@ import numpy as np
 
 from millsight.arrays import Floats, Ints
 from millsight.simulate.machine import DAY_S, HOUR_S, Machine
-from millsight.simulate.schedule import AIR_CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING, Schedule
+from millsight.simulate.schedule import Schedule
+from millsight.vocabulary import AIR_CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING
 
 RAD_S_PER_RPM = 2 * np.pi / 60
 

@@ -12,9 +12,7 @@ import numpy as np
 
 from millsight.arrays import Floats, Ints
 from millsight.simulate.machine import DAY_S, Machine
-from millsight.vocabulary import STATES
-
-OFF, STARTING, STANDBY, SPINDLE_IDLE, AIR_CUTTING, CUTTING = range(len(STATES))
+from millsight.vocabulary import AIR_CUTTING, CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING
 
 
 class Step(NamedTuple):

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from millsight.errors import MillsightError
 from millsight.files.keys import key
 from millsight.files.output import Record, Staging
 from millsight.files.stored import Stored
 from millsight.settings import Settings
-from millsight.stages.scan import scan
+from millsight.stages.scan import no_label_on_data, scan
 from millsight.stages.spread import Job, one_by_one, spread
 from millsight.task import Transform, Unit, task_named
 
@@ -21,7 +20,7 @@ def preprocess(task_name: str, source: str, dataset: str, settings: Settings) ->
         records = spread(store, jobs, output, title="Writing samples")
         parts = [part for record in records for part in record.parts]
         if settings.labels and not any(any(part.classes) for part in parts):
-            raise MillsightError(f"No label in {settings.labels} falls on data.")
+            raise no_label_on_data(settings)
         return read.commit(parts)
 
 

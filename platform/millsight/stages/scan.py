@@ -62,11 +62,11 @@ def scan(
         survey = task.survey(files, settings, fixed, partial(_probe, output))
         slices, rejects, counts, notes = _read(survey.files, survey.reader, output)
         if not slices:
-            raise _nothing_usable(source, rejects)
+            raise nothing_usable(source, rejects)
         arranged = task.arrange(source, files, slices, settings, fixed)
         arranged.rejects |= rejects
         if not arranged.units:
-            raise _nothing_usable(source, arranged.rejects)
+            raise nothing_usable(source, arranged.rejects)
 
         used = [name for name in counts if name not in arranged.rejects]
         totals = Counter(files=len(used), files_rejected=len(arranged.rejects), **arranged.counts)
@@ -162,8 +162,12 @@ def _origin(source: str) -> str:
     return "real"
 
 
-def _nothing_usable(source: str, rejects: dict[str, str]) -> MillsightError:
+def nothing_usable(source: str, rejects: dict[str, str]) -> MillsightError:
     if not rejects:
         return MillsightError(f"{source} holds no data for the machines and times asked for.")
     causes = "".join(f"\n  {name}: {reason}" for name, reason in natsorted(rejects.items())[:5])
     return MillsightError(f"No file of {source} can be used ({len(rejects):,} rejected).{causes}")
+
+
+def no_label_on_data(settings: Settings) -> MillsightError:
+    return MillsightError(f"No label in {settings.labels} falls on data.")

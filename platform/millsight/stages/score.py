@@ -14,7 +14,7 @@ from millsight.learning.metrics import add, metrics, overlap_notes
 from millsight.learning.model import Model, architecture_named, card_of
 from millsight.settings import ANSWER_SETTINGS, Settings
 from millsight.stages import cluster
-from millsight.stages.scan import scan
+from millsight.stages.scan import no_label_on_data, nothing_usable, scan
 from millsight.stages.spread import Job, one_by_one, spread
 from millsight.task import Tables, Transform, Unit, task_named
 
@@ -45,8 +45,9 @@ class Scorer:
 
     def answer(self, group: tuple[str, Urls]) -> Record:
         predictions = {name: _read(urls) for name, urls in group[1].items()}
-        tables, tally = task_named(self.task).answer(predictions, self.transform, self.settings)
-        confidence = tables[task_named(self.task).answers]["confidence"].mean() or 0
+        task = task_named(self.task)
+        tables, tally = task.answer(predictions, self.transform, self.settings)
+        confidence = tables[task.answers]["confidence"].mean() or 0
         return self._stage(tables, group=group[0], tally=tally, confidence=confidence)
 
     def conclude(self, urls: Urls) -> Record:
@@ -77,7 +78,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
             if record.files:
                 of_group[job.item.group].append(record)
         if not of_group:
-            raise MillsightError(f"{source} holds no data for the machines and times asked for.")
+            raise nothing_usable(source, {})
         answering = key("answer", transform, asked)
         groups = [
             Job(key(answering, _files(own)), _cost(own), (group, _urls(own, output))) for group, own in of_group.items()
@@ -88,7 +89,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
 
         scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
         if settings.labels and not scores:
-            raise MillsightError(f"No label in {settings.labels} falls on data.")
+            raise no_label_on_data(settings)
         doubted = [record for record in answered if record.facts["confidence"] < UNSURE]
         unsure = ", ".join(record.parts[0].group or "" for record in doubted[:10])
         doubt = f"The model is unsure of {len(doubted):,} {task.groups} ({unsure}). Check their units and sensors."

@@ -32,13 +32,13 @@ def daily(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         return time.dt.convert_time_zone(zone).dt.date()
 
     # Runs never cross a quarter of an hour, so only gaps need cutting, and quarters settle every odd midnight.
-    quarter = QUARTER_HOUR
     gaps = (
         runs.filter(pl.col("state") < 0)
-        .with_columns(edge=pl.int_ranges(pl.col("start_ns") // quarter * quarter, "end_ns", quarter))
+        .with_columns(edge=pl.int_ranges(pl.col("start_ns") // QUARTER_HOUR * QUARTER_HOUR, "end_ns", QUARTER_HOUR))
         .explode("edge")
         .with_columns(
-            start_ns=pl.max_horizontal("start_ns", "edge"), end_ns=pl.min_horizontal("end_ns", pl.col("edge") + quarter)
+            start_ns=pl.max_horizontal("start_ns", "edge"),
+            end_ns=pl.min_horizontal("end_ns", pl.col("edge") + QUARTER_HOUR),
         )
         .drop("edge")
     )

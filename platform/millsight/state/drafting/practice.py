@@ -8,8 +8,8 @@ from scipy.signal import lfilter
 
 from millsight.arrays import Floats, Ints
 from millsight.state.drafting.features import BEAT_HZ
-from millsight.state.drafting.programmes import AIR_CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING, Dice, Programme, Step
-from millsight.vocabulary import UNLABELLED
+from millsight.state.drafting.programmes import Dice, Programme, Step
+from millsight.vocabulary import AIR_CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING, UNLABELLED
 
 _RATES_HZ = {0.2: 1, 0.5: 1, 1: 10, 2: 6, 4: 3, 5: 6, 10: 14, 20: 30, 40: 7, 60: 5, 100: 3}
 """With their weights."""

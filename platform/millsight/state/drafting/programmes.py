@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
-from millsight.vocabulary import STATES
-
-OFF, STARTING, STANDBY, SPINDLE_IDLE, AIR_CUTTING, CUTTING = range(len(STATES))
+from millsight.vocabulary import AIR_CUTTING, CUTTING, OFF, SPINDLE_IDLE, STANDBY, STARTING
 
 
 class Dice(Random):
