@@ -19,7 +19,7 @@ def transform(rate_hz=20.0, **values):
     return StateTransform.derive(Settings(**values), rate_hz=rate_hz, unit="W")
 
 
-@pytest.mark.parametrize("values", [{}, {"rate_hz": 250.0}, {"window": 1024}, {"wavelet": "mexh"}, {"window": 33}])
+@pytest.mark.parametrize("values", [{}, {"wavelet": "mexh"}, *({"window": n} for n in (16, 33, 65, 100, 256, 1000, 8192))])
 def test_scalograms_equal_pywavelets(values):
     settled = transform(**values)
     windows = np.random.default_rng(0).normal(900, 40, (3, settled.window)).astype(np.float32)

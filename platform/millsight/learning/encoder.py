@@ -11,6 +11,8 @@ class Encoder(nn.Module):
     """The channels or features that it gives the network."""
     batch_size = 256
     """For inference."""
+    is_large = False
+    """Whether its examples are large enough for bfloat16 to pay on a CPU."""
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()

@@ -62,7 +62,7 @@ def train(network: nn.Sequential, examples: Examples, card: Card, session: Sessi
             for rows in torch.randperm(len(y), device=device()).tensor_split(max(1, round(len(y) / batch_size))):
                 progress = (epoch + (seen + len(rows) / 2) / examples.rows) / recipe.epochs
                 optimizer.param_groups[0]["lr"] = learning_rate(recipe, progress)
-                with mixed_precision():
+                with mixed_precision(network):
                     logits = parallel(x[rows])
                 loss = nn.functional.cross_entropy(
                     logits.float(), output_of[y[rows].long()], class_weights, ignore_index=UNLABELLED

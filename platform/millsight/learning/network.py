@@ -21,10 +21,12 @@ def device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
-def mixed_precision() -> torch.autocast:
-    """Bfloat16 has float32's range, so it needs no loss scaling. Devices without it stay in float32."""
-    enabled = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device().type, torch.bfloat16, enabled=enabled)
+def mixed_precision(network: nn.Sequential) -> torch.autocast:
+    """Bfloat16 has float32's range, so it needs no loss scaling. Devices without instructions for it use float32."""
+    if torch.cuda.is_available():
+        return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
+    is_native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_native and cast(Encoder, network.encoder).is_large)
 
 
 def build(module: str, card: Card) -> nn.Sequential:
@@ -67,7 +69,7 @@ def classifier(module: str, weights: Weights, card: Card) -> Classifier:
 
     @torch.inference_mode()
     def classify(x: Floats) -> Floats:
-        with mixed_precision():
+        with mixed_precision(network):
             batches = to_tensors({"x": x})["x"].split(cast(Encoder, network.encoder).batch_size)
             known = torch.cat([network(batch.to(device())).float().softmax(1) for batch in batches]).cpu().numpy()
         probabilities = np.zeros((len(x), classes, *known.shape[2:]), np.float32)

@@ -38,13 +38,17 @@ GPU_SHARE = 0.25
 
 def is_at_hand() -> bool:
     """Whether a cluster is named or already joined, so that using Ray costs no start-up of our own."""
-    return bool(os.environ.get("RAY_ADDRESS")) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+    return bool(os.environ.get("RAY_ADDRESS")) or _is_connected()
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def connect() -> None:
     """Join the cluster in ``RAY_ADDRESS``, which a job has set, or start a private one. Call before importing Ray."""
     embedded = os.environ.get("RAY_ADDRESS", "local") in ("", "local")
-    if embedded and not is_at_hand():
+    if embedded and not _is_connected():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this binds Ray to loopback
     os.environ.update(_QUIET)
     import ray

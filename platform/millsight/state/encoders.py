@@ -80,7 +80,7 @@ def _with_other_loads(x: Tensor) -> Tensor:
 class Images(Encoder):
     """From a scalogram with its level, (batch, scales + 1, columns), to an image, (batch, 3, 227, 227)."""
 
-    inputs, batch_size = 3, 16
+    inputs, batch_size, is_large = 3, 16, True
     size: Tensor
     magnitudes: Tensor
     levels: Tensor

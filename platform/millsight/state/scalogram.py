@@ -1,7 +1,7 @@
 """The state paper's signal path: a low-pass filter, windows, and their continuous wavelet transform."""
 
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 import pywt
@@ -15,7 +15,8 @@ from millsight.state.transform import StateTransform
 COLUMNS = 64
 """A scalogram is kept at this many times at most, evenly spread over its window."""
 _FLOOR = 1e-6
-_TILE_SCALES, _AT_ONCE = 4, 512
+_AT_ONCE = 64
+"""Windows whose transforms fit in a core's cache."""
 
 
 def low_pass_taps(*, cutoff_hz: float, rate_hz: float, taps: int) -> Floats:
@@ -52,50 +53,45 @@ def scales_of(transform: StateTransform) -> Floats:
 
 
 def columns_of(window: int) -> Ints:
-    count = min(COLUMNS, window)
-    return (2 * np.arange(count) + 1) * window // (2 * count)
+    hop = _hop(window)
+    return np.arange(hop // 2, window, hop)
 
 
 def log_scalograms(windows: Tensor, transform: StateTransform, *, dtype: torch.dtype = torch.float32) -> Tensor:
     """Absolute log magnitudes of ``pywt.cwt``, on the windows' device: (n, window) to (n, scales, columns).
 
-    Each window's mean is removed first, as the transform pads with zeros.
+    Each window's mean is removed first, as the transform pads with zeros. Keeping one time in every ``hop`` folds the
+    spectrum onto itself that many times, so the inverse FFT is short however long the window.
     """
-    centred = windows - windows.mean(-1, keepdim=True)
-    out = windows.new_empty((len(windows), transform.scales, len(columns_of(transform.window))), dtype=dtype)
-    for rows, scales, columns, matrix in _tiles(transform, windows.device):
-        for some, target in zip(centred.split(_AT_ONCE), out[:, scales, columns].split(_AT_ONCE), strict=True):
-            real, imaginary = (some[:, rows] @ matrix).square_().chunk(2, dim=1)
-            target.copy_(torch.add(real, imaginary).add_(_FLOOR**2).log_().mul_(0.5).view(target.shape))
+    responses, columns = _responses(transform, windows.device), len(columns_of(transform.window))
+    scales, folds, bins = responses.shape
+    out = windows.new_empty((len(windows), scales, columns), dtype=dtype)
+    at_once = _AT_ONCE if windows.is_cpu else len(windows)
+    for some, target in zip(windows.split(at_once), out.split(at_once), strict=True):
+        spectra = torch.fft.fft(some - some.mean(-1, keepdim=True), folds * bins).unflatten(-1, (folds, bins))
+        kept = torch.fft.ifft(torch.einsum("nfb,sfb->nsb", spectra, responses), norm="forward")[..., :columns]
+        target.copy_(kept.real.square().addcmul_(kept.imag, kept.imag).add_(_FLOOR**2).log_().mul_(0.5))
     return out
 
 
+def _hop(window: int) -> int:
+    return -(-window // COLUMNS)
+
+
 @lru_cache(maxsize=2)
-def _tiles(transform: StateTransform, device: torch.device) -> list[tuple[slice, slice, slice, Tensor]]:
-    """The matrix for a few scales and times at once, without the samples that their wavelets do not reach."""
-    whole = _wavelet_matrix(transform)
-    width, tiles = max(8, COLUMNS * 128 // transform.window), []
-    for scale, column in product(range(0, transform.scales, _TILE_SCALES), range(0, whole.shape[-1], width)):
-        scales, columns = slice(scale, scale + _TILE_SCALES), slice(column, column + width)
-        tile = whole[:, :, scales, columns].reshape(transform.window, -1)
-        reached = np.flatnonzero(tile.any(1))
-        rows = slice(reached[0], reached[-1] + 1)
-        tiles.append((rows, scales, columns, torch.from_numpy(tile[rows].copy()).to(device)))
-    return tiles
-
-
-def _wavelet_matrix(transform: StateTransform) -> Floats:
-    """The transform is linear and only some columns are kept, so it is one matrix: (window, 2, scales, columns)."""
-    wavelet = pywt.ContinuousWavelet(transform.wavelet)
-    integral, x = pywt.integrate_wavelet(wavelet, precision=transform.precision)
-    lags = columns_of(transform.window) - np.arange(transform.window)[:, None]
-    matrix = np.zeros((transform.window, 2, transform.scales, lags.shape[1]), np.float32)
-    for index, scale in enumerate(scales_of(transform)):
+def _responses(transform: StateTransform, device: torch.device) -> Tensor:
+    """The spectrum of PyWavelets' kernel at each scale, with room for a window's padding: (scales, folds, bins)."""
+    integral, x = pywt.integrate_wavelet(pywt.ContinuousWavelet(transform.wavelet), precision=transform.precision)
+    hop, bins = _hop(transform.window), 2 * min(COLUMNS, 2 ** (transform.window - 1).bit_length())
+    lags = np.fft.ifftshift(np.arange(hop * bins) - hop * bins // 2) + hop // 2
+    kernels = np.zeros((transform.scales, len(lags)), np.complex128)
+    for row, scale in zip(kernels, scales_of(transform), strict=True):
         points = (np.arange(scale * (x[-1] - x[0]) + 1) / (scale * (x[1] - x[0]))).astype(int)
         stretched = np.conj(integral)[points[points < len(integral)]][::-1]
-        kernel = np.append(-np.sqrt(scale) * np.diff(stretched, prepend=0, append=0), 0)
+        kernel = -np.sqrt(scale) * np.diff(stretched, prepend=0, append=0)
         positions = lags + 1 + (len(stretched) - 2) // 2
-        response = kernel[np.where(positions < 0, -1, positions.clip(max=len(kernel) - 1))]
-        matrix[:, 0, index], matrix[:, 1, index] = response.real, response.imag
-    matrix[np.abs(matrix) < 1e-5 * np.abs(matrix).max((0, 1, 3), keepdims=True)] = 0  # far below what is stored
-    return matrix
+        reached = (positions >= 0) & (positions < len(kernel))
+        row[reached] = kernel[positions[reached]]
+    responses = torch.from_numpy(np.fft.fft(kernels, norm="forward")).to(device, torch.complex64)
+    by_bin = responses.unflatten(-1, (hop, bins)).permute(2, 1, 0).contiguous()  # as the matrix product reads it
+    return by_bin.permute(2, 1, 0) if hop > 1 else responses[:, None]

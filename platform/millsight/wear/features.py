@@ -36,11 +36,11 @@ def cut_statistics(signals: Floats) -> Floats:
     for signal in signals:
         low, high, mean = float(signal.min()), float(signal.max()), float(signal.mean())
         span = high - low or 1.0
-        scaled = (signal - mean) * (1 / span)  # so that fourth powers stay inside float32
+        scaled = signal - mean
+        scaled *= 1 / span  # so that fourth powers stay inside float32
         squares = scaled * scaled
         second, third, fourth = (
-            float(np.einsum("t,t", a, b)) / len(signal)
-            for a, b in ((scaled, scaled), (squares, scaled), (squares, squares))
+            float(a @ b) / len(signal) for a, b in ((scaled, scaled), (squares, scaled), (squares, squares))
         )
         variance = second * span**2
         shape = (third / second**1.5, fourth / second**2 - 3) if high > low else (0.0, 0.0)
