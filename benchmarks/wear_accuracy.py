@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import balanced_accuracy_score
 
-from millsight.arrays import Floats
 from millsight.learning.trees import fit_forest, predict_forest
 from millsight.vocabulary import STAGES, UNLABELLED
 from millsight.wear import staging
 from millsight.wear.gauge import Method, estimate, fit_gauge
 from millsight.wear.history import History
+from millsight.wear.views import plain_statistics
 
 PHM2010_LIMIT_UM, NASA_LIMIT_UM = 150, 300
 CORRUPT_NASA_RUNS = ("case02/run01.csv.gz", "case12/run01.csv.gz")
@@ -70,12 +70,8 @@ def folds(tools: list[History]) -> Iterator[tuple[list[History], list[History]]]
     return (([other for other in tools if other is not tool], [tool]) for tool in tools)
 
 
-def plain_features(tool: History) -> Floats:
-    return tool.statistics[:, [name.endswith(("_max", "_mean", "_var")) for name in tool.names]]
-
-
 def predict_stages(training: list[History], test: list[History], *, method: str, seed: int) -> pl.DataFrame:
-    features = staging.features if method == "default" else plain_features
+    features = staging.features if method == "default" else plain_statistics
     y = np.concatenate([tool.stages for tool in training])
     x = np.concatenate([features(tool) for tool in training])[y >= 0]
     group = np.concatenate([np.full(len(tool.cuts), code) for code, tool in enumerate(training)])[y >= 0]

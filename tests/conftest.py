@@ -1,11 +1,13 @@
 """Small simulated sources, and the datasets and models made of them, built once. Tests must not change them."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 import millsight
+from cluster.rig import require
 from millsight.stages import cluster
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -28,6 +30,15 @@ def on_ray():
     import ray
 
     ray.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    require(path := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture(scope="session")

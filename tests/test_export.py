@@ -10,6 +10,7 @@ from PIL import Image
 
 import millsight
 from millsight.files.output import claim
+from millsight.files.sources import list_source
 from millsight.files.stored import Manifest, Stored
 from millsight.report import export
 
@@ -145,6 +146,14 @@ def test_an_interrupted_export_is_replaced(tmp_path, results):
     millsight.export(results, tmp_path / "out")
     assert files_under(tmp_path / "out") == {"daily.csv"}
     assert cells(tmp_path / "out" / "daily.csv") == [["hours"], ["1.5"]]
+
+
+@pytest.mark.parametrize("place", [".", "sheets"])
+def test_an_export_inside_a_source_is_no_input(tmp_path, results, place):
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "mill.csv").write_text("time,power_w")
+    assert millsight.export(results, logs / place).files
+    assert [file.name for file in list_source(str(logs))] == ["mill.csv"]
 
 
 def test_an_inventory_cannot_reach_outside(tmp_path, results):

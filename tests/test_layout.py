@@ -63,7 +63,12 @@ def test_platform_does_not_hide_the_standard_module():
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("millsight.cli", "numpy"), ("millsight.wear.task", "torch"), ("millsight.stages.score", "ray")],
+    [
+        ("millsight.cli", "numpy"),
+        ("millsight.wear.task", "torch"),
+        ("millsight.state.task", "torch"),
+        ("millsight.stages.score", "ray"),
+    ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(module, absent):
     check = f"import sys, {module}; sys.exit({absent!r} in sys.modules)"

@@ -1,6 +1,5 @@
 """Every kind of page, opened in a real browser."""
 
-import os
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,7 +8,6 @@ import fsspec
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 import millsight
 from millsight.files.output import claim
@@ -26,11 +24,8 @@ KILOWATTS = {"standby": 1.0, "cutting": 3.0}
 
 
 @pytest.fixture(scope="module")
-def tab():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
+def tab(browser):
+    return browser.new_page()
 
 
 @pytest.fixture

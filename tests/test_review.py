@@ -1,12 +1,9 @@
 """The review page, in a real browser, from the `label` stage to a file that `preprocess` reads."""
 
-import os
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from millsight.report import review
 from millsight.settings import Settings
@@ -17,15 +14,6 @@ from millsight.state.drafting import sheet, stretches
 from millsight.vocabulary import STATES
 
 TO_PIXEL = "x => plot.getBoundingClientRect().x + plot._fullLayout.xaxis._offset + plot._fullLayout.xaxis.l2p(x)"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 class Reviewer:

@@ -11,10 +11,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from millsight.errors import UsageError
 from millsight.files import storage
+from millsight.files.inventory import SIMULATED
 from millsight.simulate.cutters import cut_signals, flute_wear, write_cutters
 from millsight.simulate.faults import draw_faults
 from millsight.simulate.fleet import START, simulate_machine, write_fleet
-from millsight.simulate.folder import INVENTORY
 from millsight.simulate.machine import draw_machine
 from millsight.state.units import FIRST_STATE, RUNNING_UNITS
 from millsight.vocabulary import STATES
@@ -145,7 +145,7 @@ def test_a_second_run_leaves_only_its_own_files_and_the_users(tmp_path):
     for out in (again, fresh):
         write_cutters(str(out), tools=1, cuts=2, rows=10)
     assert files(again) == files(fresh)
-    assert {path.name for path in again.iterdir()} == {INVENTORY, "c1", "notes.txt"}
+    assert {path.name for path in again.iterdir()} == {SIMULATED, "c1", "notes.txt"}
 
 
 def test_files_of_others_are_never_touched(tmp_path):
@@ -155,7 +155,7 @@ def test_files_of_others_are_never_touched(tmp_path):
         write_fleet(str(tmp_path), machines=1, hours=0.1)
     with pytest.raises(UsageError, match="is a file"):
         write_cutters(str(theirs))
-    storage.write_bytes(f"{out}/{INVENTORY}", json.dumps({"files": ["../labels.csv"]}).encode())
+    storage.write_bytes(f"{out}/{SIMULATED}", json.dumps({"../labels.csv": None}).encode())
     write_cutters(str(out), tools=1, cuts=1, rows=1)
     (out / "labels.csv").write_text("mine too")
     with pytest.raises(UsageError, match=r"labels\.csv was not written"):

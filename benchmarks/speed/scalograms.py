@@ -11,8 +11,9 @@ import torch
 from benchmarks.speed.harness import Bench
 
 from millsight.settings import Settings
-from millsight.state.scalogram import columns_of, filtered_windows, scales_of
-from millsight.state.transform import StateTransform
+from millsight.state.filtering import filtered_windows
+from millsight.state.scalogram import scales_of
+from millsight.state.transform import StateTransform, kept_times
 from millsight.state.windows import Windows
 
 SAMPLES = 2**18
@@ -21,10 +22,15 @@ SIGMA = 0.75**0.5
 """Of the Gaussian in cmor1.5-1.0, in cycles."""
 
 
+def columns(transform: StateTransform) -> slice:
+    times = kept_times(transform.window)
+    return slice(times.start, None, times.step)
+
+
 def with_pywavelets(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
     cwt = partial(pywt.cwt, scales=scales_of(transform), wavelet=transform.wavelet, method="fft")
     batches = np.array_split(windows, max(1, windows.size // 2**16))
-    return np.concatenate([cwt(batch)[0][..., columns_of(transform.window)].swapaxes(0, 1) for batch in batches])
+    return np.concatenate([cwt(batch)[0][..., columns(transform)].swapaxes(0, 1) for batch in batches])
 
 
 def with_fcwt(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
@@ -33,7 +39,8 @@ def with_fcwt(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
     wavelet, (high, low) = fcwt.Morlet(SIGMA), transform.rate_hz / scales_of(transform)[[0, -1]]
     scales = fcwt.Scales(wavelet, fcwt.FCWT_LOGSCALES, int(transform.rate_hz), low, high, transform.scales)
     plan, out = fcwt.FCWT(wavelet, 1, False, True), np.empty((transform.scales, transform.window), "F")
-    return np.stack([plan.cwt(window, scales, out) or out[:, columns_of(transform.window)] for window in windows])
+    kept = columns(transform)
+    return np.stack([plan.cwt(window, scales, out) or out[:, kept].copy() for window in windows])
 
 
 def with_ssqueezepy(windows: np.ndarray, transform: StateTransform) -> np.ndarray:
@@ -42,7 +49,7 @@ def with_ssqueezepy(windows: np.ndarray, transform: StateTransform) -> np.ndarra
     wavelet = ssqueezepy.Wavelet(("morlet", {"mu": 2 * np.pi * SIGMA}), dtype="float32")
     cwt = partial(ssqueezepy.cwt, wavelet=wavelet, scales=SIGMA * scales_of(transform), padtype="zero")
     batches = np.array_split(windows, max(1, windows.size // 2**16))
-    return np.concatenate([cwt(batch)[0][..., columns_of(transform.window)] for batch in batches])
+    return np.concatenate([cwt(batch)[0][..., columns(transform)] for batch in batches])
 
 
 def plain(cwt: Callable, signal: np.ndarray, centres: np.ndarray, transform: StateTransform) -> np.ndarray:

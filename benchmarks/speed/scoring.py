@@ -13,7 +13,8 @@ from PIL import Image
 
 import millsight
 from millsight.settings import Settings
-from millsight.state.scalogram import filtered_windows, scales_of
+from millsight.state.filtering import filtered_windows
+from millsight.state.scalogram import scales_of
 from millsight.state.transform import StateTransform
 
 TIMED_WINDOWS = 256

@@ -10,7 +10,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from cluster.rig import CHECKOUT
-from millsight.stages.cluster import NODE_TYPES, Capacity
+from millsight.stages.capacity import NODE_TYPES, Capacity
 
 
 class Template(yaml.SafeLoader):

@@ -16,13 +16,15 @@ def is_loopback(text):
 
 
 @pytest.mark.faults
-def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path):
+@pytest.mark.parametrize("address", [None, "local"])
+def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path, address):
     require(shutil.which("strace"), "strace")
     config, trace = tmp_path / "millsight.yaml", tmp_path / "trace"
     config.write_text("training: {cca-cnn: {examples: 50, epochs: 2}}")
     command = cli("train", wear_dataset, tmp_path / "model", "--arch=cca-cnn", "--workers=2", "--config", config)
     tracing = ["strace", "--seccomp-bpf", "-fqq", "-yy", "-e", "trace=connect,listen", "-o", trace]
-    succeed(start([*tracing, *command], env={"GLOO_SOCKET_IFNAME": None, "RAY_USAGE_STATS_ENABLED": None}))
+    unset = dict.fromkeys(("GLOO_SOCKET_IFNAME", "RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"))
+    succeed(start([*tracing, *command], env=unset | {"RAY_ADDRESS": address}))
 
     calls = trace.read_text()
     listening = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?(.+?)\]?:\d+\]>", calls)
@@ -43,7 +45,7 @@ def test_a_worker_that_fills_the_disk_ends_the_run_with_one_line(mounts, cutters
 @pytest.mark.faults
 def test_ctrl_c_stops_training_and_is_no_success(wear_dataset, tmp_path):
     command = cli("train", wear_dataset, tmp_path, "--arch=cca-cnn", "--epochs=10000")
-    run = start(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = start(command, env={"RAY_ADDRESS": "local"}, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for(lambda: any(tmp_path.rglob("checkpoint")) or run.poll() is not None, "a checkpoint")
     run.send_signal(signal.SIGINT)
     printed, status = finish(run)

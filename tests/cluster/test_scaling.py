@@ -8,7 +8,7 @@ import yaml
 from cluster.rig import cli, error_line, finish, succeed, wait_for
 from millsight.errors import UsageError
 from millsight.files.stored import Stored
-from millsight.stages.cluster import NODE_TYPES, Capacity
+from millsight.stages.capacity import NODE_TYPES, Capacity
 
 DATASET = "s3://plant/out/wear/dataset"
 MIXED = Capacity([({"CPU": 16}, 3), ({"CPU": 8, "GPU": 4}, 2)])

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import millsight
 from millsight.errors import UnusableFileError, UsageError
 from millsight.files.reading import LogOptions, describe, logs, read_log, split_log, streams
 from millsight.files.sources import source_file
@@ -252,10 +253,11 @@ def test_one_export_of_machines_at_different_rates_equals_their_own_files(write)
     assert gathered(write(table("Machine,time,power_w", export))) == (apart, {"rows": 50})
 
 
-@pytest.mark.parametrize("options", [{"unit": "hp"}, {"timezone": "Mars"}, {"rate_hz": 0}, {"date_order": "x"}])
-def test_wrong_options(options):
-    with pytest.raises(UsageError):
-        LogOptions(**options)
+@pytest.mark.parametrize("options", [{"unit": "hp"}, {"timezone": "Mars"}, {"rate": 0}, {"date_order": "x"}])
+def test_wrong_options(tmp_path, options):
+    (tmp_path / "log.csv").touch()
+    with pytest.raises(UsageError, match=next(iter(options))):
+        millsight.inspect(tmp_path / "log.csv", **options)
 
 
 def test_a_counter_gives_power_across_a_reset_and_a_glitch(write):

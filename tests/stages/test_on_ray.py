@@ -4,7 +4,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import millsight
-from millsight.stages.cluster import Capacity
+from millsight.learning.architecture import Session
+from millsight.learning.fitting import Fit
+from millsight.learning.model import Model, card_of
+from millsight.stages.capacity import Capacity
 
 pytestmark = pytest.mark.usefixtures("on_ray")
 
@@ -46,14 +49,20 @@ def test_two_workers_train_alexnet_to_identical_weights_on_different_samples(two
     assert_ranks_agree_and_differ(model.manifest.details["training"], examples=12)
 
 
+def test_one_worker_takes_the_same_steps_on_ray_train_as_in_one_process(wear_dataset, tmp_path):
+    model = millsight.train(wear_dataset, tmp_path, arch="cca-cnn", training=QUICK)
+    card, groups = card_of(model.output), model.manifest.details["trained_on"]
+    fit = Fit(millsight.inspect(wear_dataset).output, card, groups)
+    on_ray, here = model.manifest.details["training"]["curve"], fit.run(fit.examples(), Session()).log["curve"]
+    assert [epoch["loss"] for epoch in on_ray] == pytest.approx([epoch["loss"] for epoch in here], rel=1e-2)
+
+
 def test_a_saved_network_scores_raw_files_as_it_was_tested(cca_cnn, cutters, work, tmp_path):
     scored = millsight.score(cca_cnn.output.folder, cutters / "c6", tmp_path, labels=work / "wear.csv")
     assert scored.metrics["confusion"] == cca_cnn.metrics["confusion"]
 
 
 def test_adapting_keeps_the_scaling_and_moves_the_weights(cca_cnn, wear_dataset, tmp_path):
-    from millsight.learning.model import Model
-
     adapted = millsight.train(wear_dataset, tmp_path, start_from=cca_cnn.output.folder, holdout="c1,c4")
     before, after = Model.load(cca_cnn.output).weights, Model.load(adapted.output).weights
     changed = {name.split(".")[0] for name in before if (before[name] != after[name]).any()}

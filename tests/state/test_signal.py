@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from millsight.settings import Settings
+from millsight.state.filtering import filtered_windows
 from millsight.state.grid import to_grid, typical_period_ns
-from millsight.state.scalogram import columns_of, filtered_windows, log_scalograms, scales_of
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.scalogram import log_scalograms, scales_of
+from millsight.state.transform import SECOND, StateTransform, kept_times
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
 
@@ -19,13 +20,15 @@ def transform(rate_hz=20.0, **values):
     return StateTransform.derive(Settings(**values), rate_hz=rate_hz, unit="W")
 
 
-@pytest.mark.parametrize("values", [{}, {"wavelet": "mexh"}, *({"window": n} for n in (16, 33, 65, 100, 256, 1000, 8192))])
+@pytest.mark.parametrize(
+    "values", [{}, {"wavelet": "mexh"}, *({"window": n} for n in (16, 33, 65, 100, 256, 1000, 8192))]
+)
 def test_scalograms_equal_pywavelets(values):
     settled = transform(**values)
     windows = np.random.default_rng(0).normal(900, 40, (3, settled.window)).astype(np.float32)
     centred = windows.astype(np.float64) - windows.mean(1, keepdims=True, dtype=np.float64)
     expected = np.abs(pywt.cwt(centred, scales_of(settled), settled.wavelet, precision=settled.precision)[0])
-    expected = expected.transpose(1, 0, 2)[:, :, columns_of(settled.window)]
+    expected = expected.transpose(1, 0, 2)[:, :, kept_times(settled.window)]
     ours = log_scalograms(torch.from_numpy(windows), settled).exp().numpy()
     np.testing.assert_allclose(ours, expected, atol=1e-4 * expected.max())
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from millsight.cli.commands import app
 from millsight.errors import MillsightError, UsageError
+from millsight.stages.allocator import keep_freed_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    keep_freed_memory()
     steps, to_stderr = logging.getLogger("millsight"), logging.StreamHandler()
     steps.addHandler(to_stderr)
     steps.setLevel(logging.INFO)

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from millsight.files.stored import Manifest, Stored
 from millsight.outcome import Outcome
+from millsight.report.wording import number
 
 _MOST_ROWS = 10
 
@@ -133,6 +134,6 @@ def _percent(share: float | None) -> str:
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+    if isinstance(value, float | int) and not isinstance(value, bool):
+        return number(value)
+    return "" if value is None else str(value)

@@ -12,7 +12,7 @@ from typing import Any
 from natsort import natsort_keygen
 
 from millsight.errors import MillsightError
-from millsight.files import storage
+from millsight.files import inventory, storage
 
 OUTPUT_MARKER = ".millsight"
 """The file that marks a folder as one of our outputs, which is never read as a source."""
@@ -59,7 +59,9 @@ def list_source(url: str) -> list[SourceFile]:
     url = storage.absolute(url)
     if _info(url)["type"] == "directory":
         listing = dict(_walk(Path(url))) if storage.is_local(url) else _find(url)
-        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in _data_names(listing)]
+        exported = _exported(url, listing)
+        names = [name for name in _data_names(listing) if name not in exported]
+        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in names]
         files = [member for file in found for member in _unpack(file, prefix=f"{file.name}/")]
     else:
         files = _unpack(source_file(url), prefix="")
@@ -91,7 +93,7 @@ def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Itera
     """List a local folder through its symbolic links, except those that lead back up."""
     above = (*above, folder.resolve())
     for path in folder.iterdir():
-        if path.name != OUTPUT_MARKER and _HIDDEN.match(f"{path.name}/"):
+        if path.name not in (OUTPUT_MARKER, inventory.EXPORTED) and _HIDDEN.match(f"{path.name}/"):
             continue
         try:
             status = path.stat()
@@ -111,6 +113,11 @@ def _find(url: str) -> Listing:
         name.removeprefix(path).lstrip("/"): (info["size"], _stamp(info))
         for name, info in filesystem.find(path, detail=True).items()
     }
+
+
+def _exported(url: str, listing: Listing) -> set[str]:
+    lists = [name for name in listing if name.rpartition("/")[2] == inventory.EXPORTED]
+    return {each.removesuffix(inventory.EXPORTED) + name for each in lists for name in inventory.read(f"{url}/{each}")}
 
 
 def _data_names(listing: Listing) -> list[str]:

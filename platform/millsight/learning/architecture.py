@@ -55,7 +55,10 @@ class Examples:
 
     @classmethod
     def held(cls, batch: Batch) -> "Examples":
-        return cls(len(batch["y"]), lambda: [batch])
+        """In the order of their ids, so that training does not depend on how they were dealt out."""
+        order = np.argsort(batch["id"], kind="stable")
+        ordered = {name: array[order] for name, array in batch.items()}
+        return cls(len(order), lambda: [ordered])
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,14 @@ class Experiment:
         return self.settings.preset == "paper-leaky"
 
     @property
+    def is_resumable(self) -> bool:
+        return self.fit.iterative and not self.is_leaky
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.is_resumable and self.settings.workers > 1
+
+    @property
     def key(self) -> str:
         answering = self.settings.model_dump(include={"preset", "workers", *ANSWER_SETTINGS})
         start = self.start and self.start.version
@@ -52,10 +60,10 @@ class Experiment:
         card = self.fit.card.model_copy(update={"recipe": check(Recipe, self.fit.card.recipe.model_dump() | changes)})
         return replace(self, fit=replace(self.fit, card=card))
 
-    def run(self) -> Record:
+    def run(self, session: Session | None = None) -> Record:
         """All of it in this process."""
-        examples = self.fit.split_examples()[0] if self.is_leaky else self.fit.examples()
-        return self.conclude(self.train(examples, Session()))
+        examples, leaked = self.fit.split_examples() if self.is_leaky else (self.fit.examples(), None)
+        return self.conclude(self.train(examples, session or Session()), leaked)
 
     def train(self, examples: Examples, session: Session) -> Fitted:
         began = time.perf_counter()
@@ -63,8 +71,8 @@ class Experiment:
         fitted = self.fit.run(examples, replace(session, start=start))
         return Fitted(fitted.weights, fitted.log | {"train_s": time.perf_counter() - began})
 
-    def conclude(self, fitted: Fitted) -> Record:
-        """Calibrate and test. The record's facts are the ``tally`` and the training ``log``, with the times."""
+    def conclude(self, fitted: Fitted, leaked: Examples | None = None) -> Record:
+        """Calibrate and test, on ``leaked`` if given. The record's facts are the ``tally`` and the training ``log``."""
         began = time.perf_counter()
         needs_calibration = self.keeps_model or self.labels
         model = self.fit.finish(fitted) if needs_calibration else Model(self.fit.card, fitted.weights, {})
@@ -73,8 +81,8 @@ class Experiment:
             parts = [model.save(self.staging), *starmap(self.staging.put_table, self.fit.illustrate(model).items())]
         calibrated = time.perf_counter()
         tally: Tally = {}
-        if self.is_leaky:
-            tally = tally_examples(model, self.fit.split_examples()[1])
+        if leaked:
+            tally = tally_examples(model, leaked)
         elif self.tested:
             predictions, tally = self.fit.test(model, self.tested, self.settings)
             if self.labels:

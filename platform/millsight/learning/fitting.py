@@ -86,6 +86,11 @@ class Fit:
     def examples(self) -> Examples:
         return Examples.held(concatenate([draw() for draw in plan_draws(self.dataset, self.card, self.groups)]))
 
+    def example_bytes(self) -> int:
+        """The size of all of a network's examples, judged by the first."""
+        first = plan_draws(self.dataset, self.card, self.groups)[0]()["x"][0]
+        return int(first.nbytes) * self.card.recipe.examples * len(self.card.classes)
+
     def run(self, examples: Examples, session: Session) -> Fitted:
         return self.architecture.learner.fit(examples, self.card, session)
 

@@ -8,8 +8,9 @@ import polars as pl
 from natsort import natsorted
 from plotly import graph_objects as go
 
+from millsight.files import parts
 from millsight.files.stored import Stored
-from millsight.report import parts, scalograms
+from millsight.report import scalograms
 from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import Bar, Legend, Page, Section, Table, Tile
 from millsight.report.charts import chart, text

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from millsight.errors import UsageError
+from millsight.files import parts
 from millsight.files.reading.names import listed
 from millsight.files.stored import Part, Stored
-from millsight.report import parts
 from millsight.report.wording import number, percent, words
 from millsight.settings import Settings
 from millsight.state.selection import moment_ns

@@ -10,9 +10,8 @@ import polars as pl
 import polars.selectors as cs
 
 from millsight.errors import UsageError
-from millsight.files import storage
+from millsight.files import parts, storage
 from millsight.files.stored import Part, Stored
-from millsight.report import parts
 from millsight.report.destination import IMAGES, claim_destination
 from millsight.report.scalograms import jpegs
 from millsight.vocabulary import STATES

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
+from millsight.files import parts
 from millsight.files.stored import Stored
-from millsight.report import parts
 from millsight.report.blocks import Block, Chart, Charts, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, wall_ms
 from millsight.report.wording import count, label, local, words

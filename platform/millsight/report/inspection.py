@@ -5,13 +5,13 @@ from collections import Counter
 
 from millsight.errors import MillsightError, UsageError
 from millsight.files import storage
+from millsight.files.parts import row_counts
 from millsight.files.reading import LogOptions, describe
 from millsight.files.reading.names import listed
 from millsight.files.sources import OUTPUT_MARKER, SourceFile, list_source
 from millsight.files.stored import Stored
 from millsight.outcome import Outcome
 from millsight.report.diagnosis import diagnose
-from millsight.report.parts import row_counts
 from millsight.report.wording import count
 from millsight.settings import Settings
 

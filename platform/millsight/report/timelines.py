@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from plotly import graph_objects as go
 
+from millsight.files import parts
 from millsight.files.stored import Stored
-from millsight.report import parts
 from millsight.report.blocks import COLOURS, Block, Chart, Legend, Section
 from millsight.report.charts import chart, lanes, wall_ms
 from millsight.report.wording import label

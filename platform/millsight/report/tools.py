@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
+from millsight.files import parts
 from millsight.files.reading.names import listed
 from millsight.files.stored import Stored, read_parquet
-from millsight.report import accuracy, parts
+from millsight.report import accuracy
 from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, INK, RED, chart, lanes
 from millsight.report.wording import count, fixed, label, number, percent

@@ -1,39 +1,27 @@
-"""Joining a Ray cluster or starting an embedded one, and asking what it can run."""
+"""Joining a Ray cluster or starting an embedded one."""
 
+import atexit
 import logging
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.resources import files
-from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import psutil
-import yaml
-from pydantic import BaseModel
 
-from millsight.errors import MillsightError, StorageError, UsageError
-from millsight.files import storage
-from millsight.settings import check
+from millsight.errors import MillsightError, UsageError
+from millsight.stages import allocator
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_TRAIN_METRICS_ENABLED": "0"}
 _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-"""Or glibc hands each large array back to the system, and every step faults its pages in again."""
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 """Never keys: a runtime environment shows in Ray's logs and dashboard."""
-_MOST_THREADS = 8
 EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
 """Set in the environment of the embedded Ray's workers."""
-NODE_TYPES = "MILLSIGHT_NODE_TYPES"
-"""YAML, as in cluster.yaml's ``available_node_types``."""
-GPU_SHARE = 0.25
-"""Of one GPU, for a scoring task or a small trial."""
 
 
 def is_at_hand() -> bool:
@@ -70,12 +58,17 @@ def _start() -> None:
 
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
     inherited = (
-        _ONE_THREAD | _KEEP_MEMORY | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+        _ONE_THREAD
+        | allocator.ENVIRONMENT
+        | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     )
     inherited["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # one process fewer: nobody reclaims this node
     # Even with no dashboard, the API server asks cloud metadata addresses who it is, and no option leaves it out.
-    with patch.object(Node, "start_api_server"), patch.dict(os.environ, inherited):
+    # The two monitors have nothing to do on one node whose logs are not shown.
+    unwanted = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), DEFAULT)
+    with patch.multiple(Node, **unwanted), patch.dict(os.environ, inherited):
         ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+    atexit.register(ray.shutdown)  # before Ray's own hook, which waits for those logs
 
 
 def _join() -> None:
@@ -88,7 +81,7 @@ def _join() -> None:
         "py_modules": [str(files(package)) for package in ("millsight", "millsight_models")],
         "env_vars": _QUIET
         | _ONE_THREAD
-        | _KEEP_MEMORY
+        | allocator.ENVIRONMENT
         | {name: os.environ[name] for name in _FORWARDED if name in os.environ},
         "excludes": ["__pycache__"],
     }
@@ -102,117 +95,6 @@ def use_threads(count: int) -> None:
         import torch
 
         torch.set_num_threads(count)
-
-
-class _NodeType(BaseModel):
-    resources: dict[str, float] = {}
-    max_workers: int = 0
-
-
-class _Scaling(BaseModel):
-    available_node_types: dict[str, _NodeType] = {}
-    head_node_type: str | None = None
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """What the cluster has or can scale to: the resources of each kind of node, and how many there may be."""
-
-    nodes: list[tuple[dict[str, float], int]]
-
-    @classmethod
-    def of_cluster(cls) -> "Capacity":
-        """Ray does not tell a job what its autoscaler may start. ``ray up`` leaves that in a file; KubeRay does not."""
-        connect()
-        import ray
-
-        present = cls([(node["Resources"], 1) for node in ray.nodes() if node["Alive"]])
-        if EMBEDDED in os.environ or getattr(ray._private.worker.global_worker.node, "head", False):  # a private Ray
-            return present
-        if text := os.environ.get(NODE_TYPES):
-            return cls.of_config({"available_node_types": yaml.safe_load(text)}, where=f"{NODE_TYPES}: ")
-        if (launched := Path("~/ray_bootstrap_config.yaml").expanduser()).exists():
-            possible = cls.of_config(yaml.safe_load(launched.read_text()), where=f"{launched}: ")
-            return possible if possible.total("CPU") else present
-        return present
-
-    @classmethod
-    def of_config(cls, config: Any, *, where: str) -> "Capacity":
-        """From the content of a file like cluster.yaml."""
-        scaling = check(_Scaling, config, where=where)
-        kinds = scaling.available_node_types.items()
-        return cls(
-            [(kind.resources, 1 if name == scaling.head_node_type else kind.max_workers) for name, kind in kinds]
-        )
-
-    def total(self, resource: str) -> float:
-        return sum(resources.get(resource, 0) * count for resources, count in self.nodes)
-
-    def places(self, need: dict[str, float]) -> int:
-        """How many workers with this need can run at once."""
-        return sum(
-            count * min(int(resources.get(name, 0) / amount + 1e-9) for name, amount in need.items())
-            for resources, count in self.nodes
-        )
-
-    def share(self, tasks: int, *, gpu: float) -> dict[str, float]:
-        """The resources for each of this many network tasks: ``gpu`` if there is any, or else the CPUs split evenly."""
-        if self.total("GPU"):
-            return {"CPU": 1, "GPU": gpu}
-        return {"CPU": next((cpus for cpus in range(_MOST_THREADS, 1, -1) if self.places({"CPU": cpus}) >= tasks), 1)}
-
-    def for_workers(self, workers: int) -> dict[str, float]:
-        """The resources of each worker of one training run. A run that can never be placed is refused."""
-        need = self.share(workers, gpu=1)
-        if self.places(need) < workers:
-            raise UsageError(
-                f"--workers {workers} needs {workers} {'GPUs' if 'GPU' in need else 'CPUs'} at once, and this cluster "
-                f"has or can scale to {self.places(need)}."
-            )
-        return need
-
-
-def require_visible(paths: Iterable[str]) -> None:
-    for path in paths:
-        if storage.is_local(path) and not storage.exists(path):
-            raise MillsightError(
-                f"Some nodes of this cluster cannot see {path}. Use an s3:// URL, or a folder that every node mounts."
-            )
-
-
-def require_shared(*urls: str) -> None:
-    """On a cluster of several nodes, refuse a local path that some node cannot see, or a bucket that it cannot read."""
-    if not is_at_hand():
-        return
-    capacity = Capacity.of_cluster()
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    paths = [Path(url) for url in urls if storage.is_local(url)]
-    # A node that failed to mount a folder still has it, empty.
-    contents = [str(next(path.iterdir(), path)) for path in paths if path.is_dir()]
-    here = ray.get_runtime_context().get_node_id()
-    look: Any = ray.remote(num_cpus=0)(_look)
-    looks = [
-        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True))
-        for node in ray.nodes()
-        if node["Alive"] and node["NodeID"] != here
-    ]
-    if paths and not looks and capacity.total("CPU") and not ray.cluster_resources().get("CPU"):
-        looks = [look.options(num_cpus=1)]  # the first worker to come
-    for complaint in filter(None, ray.get([each.remote([*urls, *contents]) for each in looks])):
-        raise MillsightError(complaint)
-
-
-def _look(urls: list[str]) -> str | None:
-    """The complaint is a value, since Ray would print every node's exception but the first."""
-    try:
-        require_visible(urls)
-        for url in urls:
-            storage.exists(url)
-    except (MillsightError, StorageError) as error:
-        return f"On a worker node: {error}" if isinstance(error, StorageError) else str(error)
-    return None
 
 
 @contextmanager

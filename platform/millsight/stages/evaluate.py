@@ -14,8 +14,8 @@ from millsight.learning.folds import make_folds, without
 from millsight.learning.metrics import add, metrics
 from millsight.learning.model import architectures_asked, recipe_for
 from millsight.settings import Settings
-from millsight.stages import cluster
 from millsight.stages.experiments import run_experiments
+from millsight.stages.sharing import require_shared
 from millsight.task import task_named
 
 LEAKY_SEEDS = 20
@@ -36,10 +36,10 @@ def evaluate(dataset_folder: str, out: str, settings: Settings) -> Stored:
         )
         for arch, (fold, held), seed in product(archs, folds.items(), seeds)
     }
-    cluster.require_shared(dataset_folder)
+    require_shared(dataset_folder)
 
     with claim(out, "evaluation") as output:
-        cluster.require_shared(out)
+        require_shared(out)
         experiments = [
             Experiment(fit, folds[fold], settings, output.staging, labels={"arch": arch, "fold": fold, "seed": seed})
             for (arch, fold, seed), fit in fits.items()

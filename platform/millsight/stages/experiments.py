@@ -1,24 +1,34 @@
-"""Running experiments: small ones side by side, each in one task, and large ones on Ray Train."""
+"""Running experiments: small ones side by side, each in one task, and the others in turn, with checkpoints."""
 
 from millsight.files.output import Output, Record
+from millsight.learning.checkpoints import checkpointed, has_checkpoint
 from millsight.learning.experiment import Experiment
 from millsight.stages import cluster
-from millsight.stages.progress import progress
+from millsight.stages.progress import log, progress
 from millsight.stages.spread import WORTH_STARTING_RAY, Job, one_by_one, spread
-from millsight.stages.workers import train_on_ray
+from millsight.stages.workers import CHUNK_BYTES, train_on_ray
 
-
-def needs_ray_train(experiment: Experiment) -> bool:
-    """A network that is kept gets checkpoints, and one on several workers needs a process group."""
-    wanted = experiment.keeps_model or experiment.settings.workers > 1
-    return wanted and experiment.fit.iterative and not experiment.is_leaky
+_FORESTS_WORTH_RAY = 12
 
 
 def run_experiments(experiments: list[Experiment], output: Output) -> list[Record]:
-    for each in filter(needs_ray_train, experiments):
-        if not output.recall(each.key):
-            with progress(f"Training {each.fit.card.arch}, epochs", each.fit.card.recipe.epochs) as show:
-                output.remember({each.key: train_on_ray(each, output.scratch("train"), show)})
-    jobs = [Job(each.key, WORTH_STARTING_RAY // (1 if each.fit.iterative else 12), each) for each in experiments]
-    gpu = cluster.GPU_SHARE * any(each.fit.iterative for each in experiments)
-    return spread(one_by_one(Experiment.run), jobs, output, title="Fitting", gpu=gpu)
+    for each in experiments:
+        if (each.is_parallel or (each.keeps_model and each.is_resumable)) and not output.recall(each.key):
+            output.remember({each.key: _train(each, output.scratch(each.key))})
+    jobs = [
+        Job(each.key, WORTH_STARTING_RAY // (1 if each.fit.iterative else _FORESTS_WORTH_RAY), each)
+        for each in experiments
+    ]
+    networks = any(each.fit.iterative for each in experiments)
+    return spread(one_by_one(Experiment.run), jobs, output, title="Fitting", networks=networks)
+
+
+def _train(experiment: Experiment, folder: str) -> Record:
+    """On Ray Train, unless starting it would only add to the wait: for one worker whose examples fit in memory."""
+    card = experiment.fit.card
+    if has_checkpoint(folder):
+        log.info("Resuming from a checkpoint")
+    with progress(f"Training {card.arch}, epochs", card.recipe.epochs) as show:
+        if experiment.is_parallel or cluster.is_at_hand() or experiment.fit.example_bytes() > CHUNK_BYTES:
+            return train_on_ray(experiment, folder, show)
+        return experiment.run(checkpointed(folder, epochs=card.recipe.epochs, show=show))

@@ -6,8 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -16,75 +15,26 @@ import safetensors.numpy
 from millsight.errors import MillsightError, UsageError
 from millsight.files import storage
 from millsight.files.keys import key
-from millsight.files.output import Record, Staging
+from millsight.files.output import Record
 from millsight.files.stored import read_parquet
 from millsight.outcome import Outcome
 from millsight.report.review import SIGNATURE, review_page
 from millsight.settings import Settings
 from millsight.stages.scan import Scan, scan
 from millsight.stages.spread import Job, one_by_one, spread
-from millsight.state import blocks
 from millsight.state.drafting import sheet, stretches
-from millsight.state.drafting.adapting import adapt, lessons_of, stacked
-from millsight.state.drafting.draft import draft, sample_readings
+from millsight.state.drafting.adapting import adapt
 from millsight.state.drafting.features import BEAT_HZ, SLOWEST_HZ, Scale
-from millsight.state.drafting.network import from_bytes, pretrained, to_bytes
-from millsight.state.drafting.placing import states_touching
-from millsight.state.trace import Trace
+from millsight.state.drafting.labeller import Labeller, evenly
+from millsight.state.drafting.network import to_bytes
 from millsight.state.transform import SECOND, StateTransform
 from millsight.task import Unit
 from millsight.vocabulary import STATES
 
-T = TypeVar("T")
 _SAMPLED_UNITS = 16
 """Of each machine, to find the size of its signal."""
-_TEACHING_UNITS, _REHEARSED_UNITS, _LESSONS_A_UNIT = 256, 48, 32
+_TEACHING_UNITS, _REHEARSED_UNITS = 256, 48
 _DRAFTING_COST = 5
-
-
-@dataclass(frozen=True)
-class Labeller:
-    """The steps as workers run them. Each table in an item is the part of a label sheet that concerns its unit."""
-
-    transform: StateTransform
-    staging: Staging
-    weights: bytes | None = None
-    """Of the drafting network, if it has been adapted."""
-
-    def sample(self, unit: Unit) -> Record:
-        return self._stage(pl.DataFrame({"reading": sample_readings(blocks.assemble(unit, self.transform))}))
-
-    def gather_lessons(self, item: tuple[Unit, Scale, pl.DataFrame, bool]) -> Record:
-        unit, scale, checked, rehearse = item
-        lessons = [
-            lesson
-            for trace in self._traces(unit, checked)
-            for lesson in lessons_of(trace, scale, rate_hz=self.transform.rate_hz, rehearse=rehearse)
-        ]
-        kinds = ([each for each in lessons if each.is_checked == kind] for kind in (True, False))
-        if not (kept := [each for own in kinds for each in _evenly(own, _LESSONS_A_UNIT)]):
-            return Record({})
-        return Record({}, [self.staging.put("lessons", safetensors.numpy.save(stacked(kept)), suffix="bin")])
-
-    def draft(self, item: tuple[Unit, Scale, pl.DataFrame]) -> Record:
-        unit, scale, checked = item
-        traces, network = self._traces(unit, checked), from_bytes(self.weights) if self.weights else pretrained()
-        ticks = sum(np.isfinite(each.signal[span.start : span.stop]).sum() for each in traces for span in each.spans)
-        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, scale, self.transform, network) for trace in traces)])
-        return self._stage(rows, logged_ns=int(ticks) * self.transform.period_ns)
-
-    def find_doubts(self, item: tuple[Unit, pl.DataFrame]) -> Record:
-        traces, tracks = blocks.assemble(item[0], self.transform), sheet.Tracks(item[1])
-        found = (each for trace in traces for each in stretches.stretches_of(trace, tracks, self.transform))
-        return self._stage(stretches.to_table(stretches.least_certain(found)))
-
-    def _traces(self, unit: Unit, checked: pl.DataFrame) -> list[Trace]:
-        """With only the checked rows as their labels."""
-        traces, tracks = blocks.assemble(unit, self.transform), sheet.Tracks(checked)
-        return [replace(trace, labels=states_touching(trace, tracks, self.transform)) for trace in traces]
-
-    def _stage(self, rows: pl.DataFrame, **facts: object) -> Record:
-        return Record.of([self.staging.put_table("labelling", rows)], **facts)
 
 
 def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outcome:
@@ -155,8 +105,8 @@ def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame) -> tuple[pl.Da
 
 
 def _adapted(labeller: Labeller, read: Scan, drafting: list[Job[tuple[Unit, Scale, pl.DataFrame]]]) -> bytes:
-    rehearsed = {job.key for job in _evenly(drafting, _REHEARSED_UNITS)}
-    chosen = rehearsed | {job.key for job in _evenly([job for job in drafting if len(job.item[2])], _TEACHING_UNITS)}
+    rehearsed = {job.key for job in evenly(drafting, _REHEARSED_UNITS)}
+    chosen = rehearsed | {job.key for job in evenly([job for job in drafting if len(job.item[2])], _TEACHING_UNITS)}
     jobs = [
         Job(key("lessons", job.key), job.cost, (*job.item, job.key in rehearsed))
         for job in drafting
@@ -175,7 +125,7 @@ def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
     of_machine = defaultdict(list)
     for unit in read.arranged.units:
         of_machine[unit.group].append(unit)
-    units = [unit for own in of_machine.values() for unit in _evenly(own, _SAMPLED_UNITS)]
+    units = [unit for own in of_machine.values() for unit in evenly(own, _SAMPLED_UNITS)]
     jobs = [Job(key("sample", unit.key), unit.cost, unit) for unit in units]
     records = spread(one_by_one(labeller.sample), jobs, read.output, title="Sizing up machines")
     samples = defaultdict(list)
@@ -202,10 +152,6 @@ def _near(unit: Unit, tracks: sheet.Tracks) -> pl.DataFrame:
     on_clock = tracks.of("machine", unit.group)
     near = [on_clock[sheet.overlapping(on_clock, unit.about[0].start_ns, unit.about[-1].end_ns)]]
     return pl.concat(near + [tracks.of("file", name) for name in {piece.file for piece in unit.slices}]).drop("index")
-
-
-def _evenly(items: list[T], most: int) -> list[T]:
-    return items if len(items) <= most else [items[number * len(items) // most] for number in range(most)]
 
 
 def _table(record: Record, read: Scan) -> pl.DataFrame:

@@ -15,14 +15,14 @@ from pydantic_core import to_json
 
 from millsight.errors import MillsightError, UnusableFileError
 from millsight.files import storage
+from millsight.files.inventory import SIMULATED
 from millsight.files.keys import key
 from millsight.files.output import Output, Record, Staging, claim
 from millsight.files.slices import Slice, pack
 from millsight.files.sources import SourceFile, list_source, source_file
 from millsight.files.stored import Kind, Manifest, Part, Stored
 from millsight.settings import Settings
-from millsight.simulate.folder import INVENTORY
-from millsight.stages import cluster
+from millsight.stages.sharing import require_shared
 from millsight.stages.spread import Job, spread
 from millsight.task import Arrangement, Piece, Reader, Transform, task_named
 
@@ -56,9 +56,9 @@ def scan(
     task = task_named(task_name)
     labels = [source_file(settings.labels)] if settings.labels else []
     files = [file for file in list_source(source) if file.url not in (settings.labels, *settings.skip)]
-    cluster.require_shared(source)
+    require_shared(source)
     with claim(folder, kind) as output:
-        cluster.require_shared(output.folder)
+        require_shared(output.folder)
         survey = task.survey(files, settings, fixed, partial(_probe, output))
         slices, rejects, counts, notes = _read(survey.files, survey.reader, output)
         if not slices:
@@ -155,7 +155,7 @@ def _origin(source: str) -> str:
     """Data is taken to be real unless ``simulate`` wrote it, or ``--origin`` says otherwise."""
     folder = source
     for _ in range(4):
-        if storage.exists(f"{folder}/{INVENTORY}"):
+        if storage.exists(f"{folder}/{SIMULATED}"):
             return "simulated"
         if (folder := posixpath.dirname(folder)).endswith((":", "/")):
             break

@@ -13,8 +13,8 @@ from millsight.files.stored import Stored, read_parquet
 from millsight.learning.metrics import add, metrics, overlap_notes
 from millsight.learning.model import Model, architecture_named, card_of
 from millsight.settings import ANSWER_SETTINGS, Settings
-from millsight.stages import cluster
 from millsight.stages.scan import no_label_on_data, nothing_usable, scan
+from millsight.stages.sharing import require_shared
 from millsight.stages.spread import Job, one_by_one, spread
 from millsight.task import Tables, Transform, Unit, task_named
 
@@ -63,14 +63,14 @@ def score(model_folder: str, source: str, results: str, settings: Settings) -> S
     model = Stored.open(model_folder, "model")
     card, task = card_of(model), task_named(model.manifest.task)
     architecture = architecture_named(card.task, card.arch)
-    cluster.require_shared(model_folder)
+    require_shared(model_folder)
     with scan(card.task, source, results, "results", settings, card.transform) as read:
         output, transform = read.output, read.arranged.transform
         scorer = Scorer(model_folder, model.version, card.task, transform, settings, output.staging)
         predicting = key("predict", scorer.version, transform, settings.wear_limit_um)
         units = [Job(key(predicting, unit.key), unit.cost * architecture.cost, unit) for unit in read.arranged.units]
-        gpu = cluster.GPU_SHARE * architecture.learner.iterative
-        predicted = spread(one_by_one(scorer.predict), units, output, title="Predicting", gpu=gpu)
+        networks = architecture.learner.iterative
+        predicted = spread(one_by_one(scorer.predict), units, output, title="Predicting", networks=networks)
 
         asked = settings.model_dump(include=ANSWER_SETTINGS)
         of_group = defaultdict(list)

@@ -20,7 +20,7 @@ from millsight.learning.experiment import Experiment
 from millsight.learning.metrics import metrics
 from millsight.settings import Range, Space
 from millsight.stages import cluster
-from millsight.stages.experiments import needs_ray_train
+from millsight.stages.capacity import Capacity
 from millsight.stages.progress import progress
 from millsight.stages.workers import ray_storage, train_on_ray
 from millsight.task import task_named
@@ -70,18 +70,16 @@ class Search:
     def _tune(
         self, first: list[Config], finished: list[Trial], wanted: int, scratch: str, keep: Callable[[Trial], None]
     ) -> None:
-        example, capacity = next(iter(self.folds.values())), cluster.Capacity.of_cluster()
+        example, capacity = next(iter(self.folds.values())), Capacity.of_cluster()
         from ray import tune
         from ray.tune.schedulers import ASHAScheduler
 
-        if needs_ray_train(example):  # its workers lie outside Tune's accounting, so the trial itself takes no CPU
+        if example.is_parallel:  # its workers lie outside Tune's accounting, so the trial itself takes no CPU
             workers = example.settings.workers
             need, at_once = {"memory": 2.0**27}, capacity.places(capacity.for_workers(workers)) // workers
         else:
-            need = capacity.share(wanted, gpu=cluster.GPU_SHARE) if example.fit.iterative else {"CPU": 1}
+            need = capacity.for_tasks(wanted, networks=example.fit.iterative)
             at_once = capacity.places(need)
-        if not at_once:
-            raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
 
         failures: list[str] = []
 
@@ -142,7 +140,8 @@ class Search:
         for fold, base in self.folds.items():
             experiment = base.with_recipe(config)
             try:
-                record = train_on_ray(experiment, scratch) if needs_ray_train(experiment) else experiment.run()
+                folder = f"{scratch}/{experiment.key}"
+                record = train_on_ray(experiment, folder) if experiment.is_parallel else experiment.run()
             except ClusterError:
                 raise
             except MillsightError as error:  # such as a learning rate at which training diverges

@@ -1,4 +1,4 @@
-"""Doing many pieces of work on Ray Data, each at most once: what an earlier run finished is recalled instead."""
+"""Doing many pieces of work, on Ray Data or on threads, each at most once: finished work is recalled instead."""
 
 import os
 import pickle
@@ -12,7 +12,9 @@ from millsight.errors import MillsightError
 from millsight.files.output import Output, Record
 from millsight.files.sources import OUTPUT_MARKER
 from millsight.stages import cluster
+from millsight.stages.capacity import Capacity
 from millsight.stages.progress import progress
+from millsight.stages.sharing import require_visible
 
 T = TypeVar("T")
 Work = Callable[[list[T]], list[Record]]
@@ -43,36 +45,38 @@ def _each(work: Callable[[T], Record], items: list[T]) -> list[Record]:
     return [work(item) for item in items]
 
 
-def spread(work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str, gpu: float = 0) -> list[Record]:
-    """The record of each job. ``gpu`` is the share of one that a task takes, where the cluster has any."""
+def spread(
+    work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str, networks: bool = False
+) -> list[Record]:
+    """The record of each job. Jobs that run ``networks`` get part of a GPU, or else several CPUs."""
     records = {job.key: output.recall(job.key) for job in jobs}
     pending = list({job.key: job for job in jobs if records[job.key] is None}.values())
     if pending:
+        is_large = len(pending) > 1 and sum(job.cost for job in pending) >= WORTH_STARTING_RAY
+        run = partial(_on_ray, output=output) if is_large or cluster.is_at_hand() else _on_threads
         with progress(title, len(pending)) as show:
             done = 0
-            for finished in _run(work, pending, output, gpu):
+            for finished in run(work, pending, networks):
                 output.remember(finished)
                 records |= finished
                 show(done := done + len(finished))
     return [record for job in jobs if (record := records[job.key])]
 
 
-def _run(work: Work[T], jobs: list[Job[T]], output: Output, gpu: float) -> Iterator[dict[str, Record]]:
-    total = sum(job.cost for job in jobs)
-    if not cluster.is_at_hand() and (len(jobs) == 1 or total < WORTH_STARTING_RAY):
-        threads = 1 if gpu else min(os.cpu_count() or 1, _MOST_THREADS)  # a network computes on every core by itself
-        with ThreadPoolExecutor(threads) as pool:
-            yield from (pool.map if threads > 1 and len(jobs) > 1 else map)(partial(_do, work), _packs(jobs, threads))
-        return
+def _on_threads(work: Work[T], jobs: list[Job[T]], networks: bool) -> Iterator[dict[str, Record]]:
+    """A network computes on every core by itself. Other jobs often wait, for storage or for Polars' own threads."""
+    threads = 1 if networks else min((os.cpu_count() or 1) + 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from (pool.map if threads > 1 and len(jobs) > 1 else map)(partial(_do, work), _packs(jobs, threads))
 
-    capacity = cluster.Capacity.of_cluster()
+
+def _on_ray(work: Work[T], jobs: list[Job[T]], networks: bool, output: Output) -> Iterator[dict[str, Record]]:
+    capacity = Capacity.of_cluster()
     import ray.data
 
     cluster.data_context()
     packs = _packs(jobs, max(capacity.total("CPU"), 1))
-    need = capacity.share(len(packs), gpu=gpu) if gpu else {"CPU": 1.0}
-    if not capacity.places(need):
-        raise MillsightError("This cluster has no node with a CPU, and cannot scale to one.")
+    need = capacity.for_tasks(len(packs), networks=networks)
     task = partial(_task, work, f"{output.folder}/{OUTPUT_MARKER}", int(need["CPU"]))
     tasks = ray.data.from_items([{"pack": pickle.dumps(pack)} for pack in packs], override_num_blocks=len(packs))
     # Results are tiny. With backpressure, a worker would idle between tasks until Ray Data's next poll.
@@ -113,7 +117,7 @@ def _do(work: Work[T], pack: list[Job[T]]) -> dict[str, Record]:
 def _task(work: Work[T], marker: str, threads: int, row: dict[str, Any]) -> dict[str, Any]:
     """Failures with a plain cause travel as values, so that Ray neither retries nor wraps them."""
     try:
-        cluster.require_visible([marker])
+        require_visible([marker])
         cluster.use_threads(threads)
         return {"result": pickle.dumps(_do(work, pickle.loads(row["pack"])))}
     except (MillsightError, OSError) as error:

@@ -11,8 +11,8 @@ from millsight.learning.folds import without
 from millsight.learning.metrics import metrics, overlap_notes
 from millsight.learning.model import card_of, one_architecture, recipe_for
 from millsight.settings import Settings
-from millsight.stages import cluster
 from millsight.stages.experiments import run_experiments
+from millsight.stages.sharing import require_shared
 from millsight.task import task_named
 
 ADAPTING: dict[str, Any] = {"epochs": 4, "examples": 200}
@@ -31,10 +31,10 @@ def train(dataset_folder: str, model_folder: str, settings: Settings) -> Stored:
     else:
         arch = one_architecture(name, settings)
         fit = Fit.plan(dataset, arch, recipe_for(name, arch, settings), groups)
-    cluster.require_shared(dataset_folder, *([start.folder] if start else []))
+    require_shared(dataset_folder, *([start.folder] if start else []))
 
     with claim(model_folder, "model") as output:
-        cluster.require_shared(model_folder)
+        require_shared(model_folder)
         experiment = Experiment(fit, list(settings.holdout), settings, output.staging, keeps_model=True, start=start)
         (record,) = run_experiments([experiment], output)
         trained_on = list(dict.fromkeys([*(start.manifest.details["trained_on"] if start else []), *groups]))

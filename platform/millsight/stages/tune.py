@@ -13,9 +13,9 @@ from millsight.learning.folds import make_folds, without
 from millsight.learning.metrics import add, metrics
 from millsight.learning.model import one_architecture, recipe_for, space_for
 from millsight.settings import Settings
-from millsight.stages import cluster
 from millsight.stages.experiments import run_experiments
 from millsight.stages.search import Search, Trial
+from millsight.stages.sharing import require_shared
 from millsight.stages.train import train
 from millsight.task import task_named
 
@@ -34,10 +34,10 @@ def tune(dataset_folder: str, out: str, settings: Settings) -> Stored:
     tests = _test_folds(groups, settings)
     # The first search chooses the saved model. A nested sweep has one more for each test fold.
     searches: dict[str, list[str]] = ({"all": []} if settings.nested or not tests else {}) | tests
-    cluster.require_shared(dataset_folder)
+    require_shared(dataset_folder)
 
     with claim(out, "sweep") as output:
-        cluster.require_shared(out)
+        require_shared(out)
 
         def experiment(trained: list[str], tested: list[str], **labels: str) -> Experiment:
             fit = Fit.plan(dataset, arch, recipe, without(trained, tested))

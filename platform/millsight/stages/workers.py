@@ -1,14 +1,9 @@
-"""Training one network on Ray Train, data-parallel and fed by Ray Data.
-
-Checkpoints are single files in the output's scratch folder, named after all that the training depends on. So they are
-written atomically, and a run resumes from no other run's, which Ray Train's own checkpoints do not promise.
-"""
+"""Training one network on Ray Train, data-parallel and fed by Ray Data."""
 
 import json
 import logging
 import pickle
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,34 +11,29 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow.fs
-import safetensors.numpy
 
-from millsight.arrays import Batch
 from millsight.errors import ClusterError, plain_cause
 from millsight.files import storage
 from millsight.files.output import Record
-from millsight.learning.architecture import Examples, Fitted, Session
+from millsight.learning.architecture import Examples, Session
+from millsight.learning.checkpoints import checkpointed, load_checkpoint
 from millsight.learning.drawing import plan_draws
 from millsight.learning.experiment import Experiment
-from millsight.learning.model import to_bytes
 from millsight.stages import cluster
-from millsight.stages.progress import log
+from millsight.stages.capacity import Capacity
 
-CHECKPOINT_EVERY_S = 20.0
 CHUNK_BYTES = 2**28
 """A worker keeps a share of the examples up to this size in memory, and streams a larger one in such chunks."""
 _RESTARTS = 5
 
 
-def train_on_ray(experiment: Experiment, scratch: str, show: Callable[[int], None] = lambda epochs: None) -> Record:
-    """Run an experiment on ``settings.workers`` workers. ``show`` is told how many epochs are done."""
-    need = cluster.Capacity.of_cluster().for_workers(experiment.settings.workers)
+def train_on_ray(experiment: Experiment, folder: str, show: Callable[[int], None] = lambda epochs: None) -> Record:
+    """Run an experiment on ``settings.workers`` workers. ``folder`` is its own; ``show`` is told the epochs done."""
+    need = Capacity.of_cluster().for_workers(experiment.settings.workers)
     from ray.exceptions import RayError
     from ray.train import TrainingFailedError
 
-    folder = f"{scratch}/{experiment.key}"
     with _watching(f"{folder}/epochs", show), cluster.interruptible():
         # Ray Train's own restarts would repeat a wrong key or a full disk, and reuse examples lost with their node.
         for _ in range(_RESTARTS + 1):
@@ -65,8 +55,6 @@ def _attempt(experiment: Experiment, folder: str, need: dict[str, float]) -> Non
     from millsight.stages.rendezvous import Rendezvous
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    if storage.exists(f"{folder}/checkpoint"):
-        log.info("Resuming from a checkpoint")
     workers = experiment.settings.workers
     shards = _shards(experiment, workers)
     chunk_rows = max(1, CHUNK_BYTES * shards[0].count() // shards[0].size_bytes())
@@ -108,41 +96,25 @@ class _Run:
     rows: int
     chunk_rows: int
     threads: int
-    saved_at: float = 0.0
 
     def on_worker(self) -> None:
         import ray.train
 
         cluster.use_threads(self.threads)
-        rank, self.saved_at = ray.train.get_context().get_world_rank(), time.monotonic()
+        rank = ray.train.get_context().get_world_rank()
         shard = ray.train.get_dataset_shard(str(rank))
         examples = Examples(self.rows, partial(shard.iter_batches, batch_size=self.chunk_rows))
         if self.rows <= self.chunk_rows:
             examples = Examples.held(*examples.chunks())
-        session = Session(checkpoint=self._checkpoint(), after_epoch=partial(self._after_epoch, rank))
-        fitted = self.experiment.train(examples, session)
-        if rank == 0:
-            result = asdict(self.experiment.conclude(fitted))
-            storage.write_bytes(f"{self.folder}/result", json.dumps(result).encode())
+        if rank:
+            self.experiment.train(examples, Session(checkpoint=load_checkpoint(self.folder)))
+            return
+        session = checkpointed(self.folder, epochs=self.experiment.fit.card.recipe.epochs, show=self._show)
+        record = self.experiment.conclude(self.experiment.train(examples, session))
+        storage.write_bytes(f"{self.folder}/result", json.dumps(asdict(record)).encode())
 
-    def _after_epoch(self, rank: int, epochs: int, checkpoint: Callable[[], Fitted]) -> None:
-        if rank == 0:
-            is_first_of_several = epochs == 1 < self.experiment.fit.card.recipe.epochs
-            if is_first_of_several or time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S:
-                fitted = checkpoint()
-                notes = np.frombuffer(json.dumps(fitted.log).encode(), np.uint8)
-                storage.write_bytes(
-                    f"{self.folder}/checkpoint", to_bytes(fitted.weights | {"log": notes}), durable=True
-                )
-                self.saved_at = time.monotonic()
-            storage.write_bytes(f"{self.folder}/epochs", str(epochs).encode())
-
-    def _checkpoint(self) -> Fitted | None:
-        try:
-            arrays: Batch = safetensors.numpy.load(storage.read_bytes(f"{self.folder}/checkpoint"))
-        except FileNotFoundError:
-            return None
-        return Fitted(arrays, json.loads(arrays.pop("log").tobytes()))
+    def _show(self, epochs: int) -> None:
+        storage.write_bytes(f"{self.folder}/epochs", str(epochs).encode())
 
 
 @contextmanager

@@ -14,6 +14,13 @@ DAY = 86_400 * SECOND
 _BLOCK_TICKS = 2**21
 CONTEXT_STEPS = 416
 """How far beyond a block its signal is kept, for a model to look at."""
+_COLUMNS = 64
+
+
+def kept_times(window: int) -> range:
+    """The positions in a window at which its scalogram is kept: at most 64, evenly spaced."""
+    hop = -(-window // _COLUMNS)
+    return range(hop // 2, window, hop)
 
 
 class StateTransform(Checked):

@@ -1,7 +1,10 @@
-"""What a state model sees of a trace: the signal itself, or windows and their scalograms."""
+"""What a state model sees of a trace: the signal itself, or windows and their scalograms.
+
+Torch takes seconds to import, so it waits until a model runs.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -9,13 +12,14 @@ import polars as pl
 from millsight.arrays import Batch, Floats, Ints
 from millsight.learning.architecture import Card, Classifier, View
 from millsight.learning.drawing import pick
-from millsight.learning.encoder import Encoder
-from millsight.state import encoders, windows
+from millsight.state import windows
 from millsight.state.trace import Trace, from_table, padded
 from millsight.state.transform import StateTransform
 from millsight.state.windows import Windows
 from millsight.vocabulary import STATES, UNLABELLED
-from millsight_models.unet import REACH, STRIDE
+
+if TYPE_CHECKING:
+    from millsight.learning.encoder import Encoder
 
 UNTRIED = -2
 CROP_STEPS = 512
@@ -70,8 +74,11 @@ class Signal(View):
 
     def classify(self, trace: Trace, card: Card, classifier: Classifier, *, budget: int | None) -> Guess:
         """In tiles that fit the cache. They overlap by the network's reach and start on its stride: no seam shows."""
+        from millsight.state.encoders import Steps
+        from millsight_models.unet import REACH, STRIDE
+
         transform = StateTransform(**card.transform)
-        stride, reach, tile = (steps * transform.step for steps in (STRIDE, REACH + encoders.Steps.REACH, _TILE_STEPS))
+        stride, reach, tile = (steps * transform.step for steps in (STRIDE, REACH + Steps.REACH, _TILE_STEPS))
         first = -(trace.start_tick % stride)
         end = first + -(-(len(trace.signal) - first) // stride) * stride
         states, confidence = [], []
@@ -83,7 +90,9 @@ class Signal(View):
             confidence.append(probability)
         return Guess(first, transform.beat, np.concatenate(states), np.concatenate(confidence))
 
-    def encoder(self, card: Card) -> Encoder:
+    def encoder(self, card: Card) -> "Encoder":
+        from millsight.state import encoders
+
         return encoders.Steps(card.recipe, StateTransform(**card.transform))
 
 
@@ -125,7 +134,9 @@ class Windowed(View):
             states[some], confidence[some] = _likeliest(classifier(x).T)
         return Guess(first, hop, states, confidence)
 
-    def encoder(self, card: Card) -> Encoder:
+    def encoder(self, card: Card) -> "Encoder":
+        from millsight.state import encoders
+
         if self.form == "image":
             return encoders.Images(card.recipe)
         transform = StateTransform(**card.transform)

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import torch
 
 from millsight.arrays import Floats, Ints
-from millsight.learning.network import device
-from millsight.state.scalogram import columns_of, filtered_windows, log_scalograms
+from millsight.state.filtering import filtered_windows
 from millsight.state.trace import Trace
-from millsight.state.transform import StateTransform
+from millsight.state.transform import StateTransform, kept_times
 from millsight.vocabulary import STATES
 
 STORED_PER_STATE = 400
@@ -26,6 +24,11 @@ class Windows:
 
     @classmethod
     def around(cls, signal: Floats, centres: Ints, transform: StateTransform) -> "Windows":
+        import torch
+
+        from millsight.learning.network import device
+        from millsight.state.scalogram import log_scalograms
+
         level = filtered_windows(signal, centres, transform)
         magnitudes = log_scalograms(torch.from_numpy(level).to(device()), transform, dtype=torch.float16)
         return cls(level, magnitudes.cpu().numpy())
@@ -64,7 +67,7 @@ def state_codes(rows: pl.DataFrame) -> Ints:
 
 def pictures(windows: Windows) -> Floats:
     """The scalogram with the level as one more row, shape (n, scales + 1, columns)."""
-    level = windows.level[:, None, columns_of(windows.level.shape[-1])]
+    level = windows.level[:, None, kept_times(windows.level.shape[-1])]
     return np.concatenate([windows.log_magnitude, level], axis=1, dtype=np.float32)
 
 
