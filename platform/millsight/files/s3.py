@@ -28,6 +28,10 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
     def mkdir(self, *_: object, **__: object) -> None:
         """S3 has no folders, and a bucket is the user's to make."""
 
+    async def _cat_file(self, *arguments: Any, **options: Any) -> Any:
+        """In one request. Otherwise s3fs first asks for the size, which doubles the wait for a small object."""
+        return await super()._cat_file(*arguments, **options | {"max_concurrency": 1})
+
     async def _call_s3(self, method: str, *options: Any, **request: Any) -> Any:
         try:
             return await super()._call_s3(method, *options, **request)

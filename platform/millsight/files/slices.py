@@ -1,6 +1,8 @@
 """What the file scope leaves behind: named arrays, packed many to a blob and fetched by byte range."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -21,12 +23,23 @@ class Slice:
     start: int
     end: int
 
-    def load(self) -> Batch:
-        packed = pa.py_buffer(storage.read_bytes(self.url, self.start, self.end))
-        return safetensors.numpy.load(pa.input_stream(packed, compression="lz4").read())
+
+def load(slices: Sequence[Slice]) -> Iterator[Batch]:
+    """Each slice's arrays. Neighbours in a blob are fetched together."""
+    for run in _runs(slices):
+        first = run[0].start
+        blob = pa.py_buffer(storage.read_bytes(run[0].url, first, run[-1].end))
+        for piece in run:
+            packed = blob[piece.start - first : piece.end - first]
+            yield safetensors.numpy.load(pa.input_stream(packed, compression="lz4").read())
+
+
+def _runs(slices: Sequence[Slice]) -> Iterator[Sequence[Slice]]:
+    breaks = [at for at, (a, b) in enumerate(pairwise(slices), 1) if (a.url, a.end) != (b.url, b.start)]
+    return (slices[start:stop] for start, stop in pairwise([0, *breaks, len(slices)]) if start < stop)
 
 
 def pack(arrays: Batch) -> bytes:
-    """The bytes that ``Slice.load`` reads. Arrays must be C-contiguous."""
+    """The bytes that ``load`` reads. Arrays must be C-contiguous."""
     packed: bytes = pa.compress(safetensors.numpy.save(arrays), codec="lz4", asbytes=True)
     return packed

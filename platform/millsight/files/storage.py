@@ -146,7 +146,7 @@ def remove_empty_folders(url: str) -> None:
                 Path(folder).rmdir()
 
 
-def in_threads(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads(call: Callable[[T], R], items: Iterable[T], *, most: int = 16) -> list[R]:
     """Overlap the round trips of many small storage calls."""
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(most) as pool:
         return list(pool.map(call, items))

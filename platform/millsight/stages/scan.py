@@ -26,6 +26,7 @@ from millsight.stages.sharing import require_shared
 from millsight.stages.spread import Job, spread
 from millsight.task import Arrangement, Piece, Reader, Transform, task_named
 
+Facts = dict[str, Any]
 _FILE_COST = 500_000
 """Opening and sniffing a file takes as long as parsing this many bytes."""
 
@@ -117,23 +118,31 @@ def _read(
 
 def _reduce(reader: Reader, staging: Staging, pieces: list[tuple[SourceFile, Piece]]) -> list[Record]:
     """Parse and reduce in one task, so that raw samples never enter the object store. The slices share one blob."""
-    blob, outcomes = bytearray(), list[dict[str, Any]]()
-    for file, piece in pieces:
-        slices, counts, notes, before = [], Counter[str](), dict[str, None](), len(blob)
-        try:
-            for reduced in reader.reduce(file, piece):
-                counts.update(reduced.counts)
-                notes |= dict.fromkeys(reduced.notes)
-                if reduced.arrays:
-                    start = len(blob)
-                    blob += pack(reduced.arrays)
-                    slices.append((reduced.facts, start, len(blob)))
-            outcomes.append({"slices": slices, "counts": dict(counts), "notes": list(notes)})
-        except UnusableFileError as error:
-            del blob[before:]
-            outcomes.append({"reason": str(error)})
+    read = partial(_reduce_piece, reader)
+    outcomes = map(read, pieces) if storage.is_local(pieces[0][0].url) else storage.in_threads(read, pieces, most=4)
+    blob, described = bytearray(), []
+    for facts, slices in outcomes:
+        placed = []
+        for own, packed in slices:
+            placed.append((own, len(blob), len(blob) + len(packed)))
+            blob += packed
+        described.append(facts | {"slices": placed})
     name = staging.put("slices", bytes(blob), suffix="bin")
-    return [Record(facts, [name] if facts.get("slices") else []) for facts in outcomes]
+    return [Record(facts, [name] if facts["slices"] else []) for facts in described]
+
+
+def _reduce_piece(reader: Reader, piece: tuple[SourceFile, Piece]) -> tuple[Facts, list[tuple[Facts, bytes]]]:
+    """Its counts and notes, or the reason to reject its file; and each slice's facts and packed arrays."""
+    slices, counts, notes = [], Counter[str](), dict[str, None]()
+    try:
+        for reduced in reader.reduce(*piece):
+            counts.update(reduced.counts)
+            notes |= dict.fromkeys(reduced.notes)
+            if reduced.arrays:
+                slices.append((reduced.facts, pack(reduced.arrays)))
+    except UnusableFileError as error:
+        return {"reason": str(error)}, []
+    return {"counts": dict(counts), "notes": list(notes)}, slices
 
 
 def _probe(output: Output, files: list[SourceFile], look: "partial[Any]") -> list[Any]:

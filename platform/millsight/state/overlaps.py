@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from millsight.arrays import Floats, Ints
+from millsight.arrays import Batch, Floats, Ints
 from millsight.errors import MillsightError
-from millsight.files.slices import Slice
+from millsight.files.slices import Slice, load
 from millsight.state.grid import LATE_PERIODS
 from millsight.state.logs import MAX_GAP_DAYS
 from millsight.state.transform import DAY, SECOND
@@ -29,7 +29,7 @@ class Joined:
 def join(slices: list[Slice], *, start_ns: int, end_ns: int, lone_hold_ns: int) -> Joined:
     """The readings in a span, in order. The fastest logger comes first, then the earliest; others fill its gaps."""
     holds = [piece.facts["period_ns"] or lone_hold_ns for piece in slices]
-    parts = [_load(piece, start_ns, end_ns) for piece in slices]
+    parts = [_within(*each, start_ns, end_ns) for each in zip(slices, load(slices), strict=True)]
     order: Ints | slice = slice(None)
     if overlapping := any(a.facts["last_ns"] >= b.facts["first_ns"] for a, b in pairwise(slices)):
         ranked = sorted(range(len(slices)), key=holds.__getitem__)
@@ -63,8 +63,7 @@ def notes_on(slices: list[Slice]) -> list[str]:
     return notes
 
 
-def _load(piece: Slice, start_ns: int, end_ns: int) -> tuple[Ints, Floats]:
-    arrays = piece.load()
+def _within(piece: Slice, arrays: Batch, start_ns: int, end_ns: int) -> tuple[Ints, Floats]:
     time_ns = np.cumsum(arrays["steps_ns"]) + piece.facts["first_ns"]
     inside = slice(*np.searchsorted(time_ns, [start_ns, end_ns]))
     return time_ns[inside], arrays["values"][inside]

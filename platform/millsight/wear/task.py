@@ -12,7 +12,7 @@ from natsort import natsorted
 from millsight.arrays import Ints, Weights
 from millsight.errors import UsageError
 from millsight.files.reading.names import listed
-from millsight.files.slices import Slice
+from millsight.files.slices import Slice, load
 from millsight.files.sources import SourceFile
 from millsight.learning.learners import concatenate
 from millsight.learning.metrics import confusion
@@ -88,7 +88,8 @@ class Wear:
         return arranged
 
     def assemble(self, unit: Unit, transform: Transform) -> list[History]:
-        loaded = {key: piece.load() for key, piece in {piece.key: piece for piece in unit.slices}.items()}
+        distinct = {piece.key: piece for piece in unit.slices}
+        loaded = dict(zip(distinct, load(list(distinct.values())), strict=True))
         arrays = [loaded[piece.key] for piece in unit.slices]
         rows, ordered = zip(*unit.about, strict=True)
         statistics = np.stack([np.atleast_2d(each["statistics"])[row] for each, row in zip(arrays, rows, strict=True)])

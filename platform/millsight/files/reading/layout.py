@@ -68,7 +68,7 @@ class Layout:
 
 def sniff(file: SourceFile, *, whole: bool = False) -> Layout:
     """Look at a file's head. With ``whole``, keep all its text too, which saves opening it again."""
-    with streams.opened(file) as (stream, compression):
+    with streams.opened(file, whole=whole) as (stream, compression):
         raw = streams.read_rest(stream, file, compression) if whole else stream.read(HEAD_BYTES)
         form = binary.FORMATS.get(raw[:4], "text")
         is_whole = whole or len(raw) < HEAD_BYTES

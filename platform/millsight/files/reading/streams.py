@@ -30,11 +30,11 @@ _ARROW_DAMAGE = ("zstd decompress", "bz2 decompress", "truncated compressed")  #
 
 
 @contextmanager
-def opened(file: SourceFile) -> Iterator[tuple[IO[bytes], str]]:
-    """A stream of the file's content, and the compression that was undone ("" for none)."""
+def opened(file: SourceFile, *, whole: bool = False) -> Iterator[tuple[IO[bytes], str]]:
+    """A stream of the file's content, and the compression that was undone. ``whole`` if all of it will be read."""
     try:
         with ExitStack() as stack:
-            stream = stack.enter_context(_stored(file.url))
+            stream = stack.enter_context(_stored(file, whole))
             if file.member is not None:
                 stream = stack.enter_context(_member(stream, file.member))
             magic = stream.read(8)
@@ -121,10 +121,12 @@ def _raw_blocks(file: SourceFile, piece: Piece | None) -> Iterator[bytes]:
             start = stop
 
 
-def _stored(url: str) -> IO[bytes]:
-    if storage.is_local(url):
-        return Path(url).open("rb")
-    filesystem, path = storage.locate(url)
+def _stored(file: SourceFile, whole: bool) -> IO[bytes]:
+    if storage.is_local(file.url):
+        return Path(file.url).open("rb")
+    if file.member is None and file.size <= (limits.WHOLE_BYTES if whole else limits.MB):
+        return io.BytesIO(storage.read_bytes(file.url))  # one request, where a stream makes three
+    filesystem, path = storage.locate(file.url)
     return cast(IO[bytes], io.BufferedReader(filesystem.open(path, "rb", block_size=limits.MB)))
 
 
