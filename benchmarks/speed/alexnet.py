@@ -1,6 +1,7 @@
 """Training ``alexnet``, from the stored dataset to the last step, leaving out start-up."""
 
 import random
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,9 +64,15 @@ def run(bench: Bench) -> None:
         model = millsight.train(folder, bench.fresh("out"), preset="paper", training=short)
         return seconds(fit.examples) + model.manifest.details["training"]["loop_s"]
 
-    def plain() -> float:
+    def plain(*, bfloat16: bool) -> float:
         network, loader = plain_networks.alexnet(6), DataLoader(jpegs, batch_size=recipe.batch_size, shuffle=True)
-        return seconds(lambda: plain_networks.train(network, loader, learning_rate=recipe.learning_rate))
+        return seconds(
+            lambda: plain_networks.train(network, loader, learning_rate=recipe.learning_rate, bfloat16=bfloat16)
+        )
 
+    others = {
+        "plain PyTorch reading JPEGs": partial(plain, bfloat16=False),
+        "the same in bfloat16": partial(plain, bfloat16=True),
+    }
     with warm_ray():
-        bench.compare(f"alexnet, {len(jpegs)} images", ours, {"plain PyTorch reading JPEGs": plain})
+        bench.compare(f"alexnet, {len(jpegs)} images", ours, others)

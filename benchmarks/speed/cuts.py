@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -25,6 +26,9 @@ def run(bench: Bench) -> None:
     def command() -> None:
         python("-m", "millsight", "preprocess", "wear", source, bench.fresh("out"))
 
+    def call() -> None:
+        millsight.preprocess("wear", source, bench.fresh("out"))
+
     bench.compare(
         f"preprocess wear, {sum(file.stat().st_size for file in files) / 1e9:.1f} GB, whole command",
         command,
@@ -41,11 +45,10 @@ def run(bench: Bench) -> None:
 
     with patch.dict(os.environ, POLARS_MAX_THREADS="1"):
         pool = multiprocessing.get_context("spawn").Pool()
-    with pool, warm_ray():
+    parsing = {"Polars merely parsing, in a process for each core": partial(pool.map, parse, files, chunksize=4)}
+    with pool:
         pool.map(parse, files[:16], chunksize=1)
-        millsight.preprocess("wear", files[0].parent, bench.fresh("out"))
-        bench.compare(
-            "the same, leaving out start-up",
-            lambda: millsight.preprocess("wear", source, bench.fresh("out")),
-            {"Polars merely parsing, in a process for each core": lambda: pool.map(parse, files, chunksize=4)},
-        )
+        for where, context in (("on threads", nullcontext), ("on a warm Ray", warm_ray)):
+            with context():
+                millsight.preprocess("wear", files[0].parent, bench.fresh("out"))
+                bench.compare(f"the same, leaving out start-up, {where}", call, parsing)

@@ -1,14 +1,37 @@
-"""Each command as a user waits for it: from the CLI, as a job's script, and from Python that has run it before."""
+"""Each command as a user waits for it: from the CLI, from Python, as a Ray job and on S3.
 
+The last two use the tests' cluster, which needs root, and SeaweedFS's ``weed`` on PATH.
+"""
+
+import os
 import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.speed.harness import Bench, python, seconds
+from tests.cluster.rig import CHECKOUT, Cluster, SeaweedFS, cli, succeed
 
 import millsight
+from millsight.files.s3 import S3
 
-JOBS = Path(__file__).parents[2] / "jobs"
+
+@dataclass(frozen=True)
+class Call:
+    command: str
+    inputs: list[Path | str]
+    options: dict[str, object] = field(default_factory=dict)
+    out: str | None = "out"
+
+    def paths(self, folder: Path | str) -> list[Path | str]:
+        return [*self.inputs, *([f"{folder}/{self.out}"] if self.out else [])]
+
+    def words(self, folder: Path | str) -> list[Path | str]:
+        return [*self.paths(folder), *(f"--{name}={value}" for name, value in self.options.items())]
 
 
 def many_files(cut: Path, out: Path) -> None:
@@ -27,43 +50,97 @@ def one_file(logs: Path, out: Path) -> None:
             whole.write(name + rows.replace(b"\n", b"\n" + name) + b"\n")
 
 
-def run(bench: Bench) -> None:
+def calls(bench: Bench) -> dict[str, Call]:
     tiny = bench.made("tiny", lambda out: millsight.simulate("cutters", out, cuts=60, rows=200))
     dataset = bench.made("tiny-dataset", partial(millsight.preprocess, "wear", tiny))
     model = bench.made("tiny-model", partial(millsight.train, dataset))
     many = bench.made("many", partial(many_files, tiny / "c1/c1/c_1_001.csv"))
     huge = bench.made("huge", partial(one_file, bench.fleet(hours=24) / "logs"))
+    results = bench.made("huge-results", partial(millsight.score, bench.state_model(), huge))
     hour = bench.fleet(machines=1, hours=1) / "logs"
-    calls = {
-        "preprocess, 180 tiny cuts": ("preprocess", "wear", tiny),
-        "train on them": ("train", dataset),
-        "evaluate on them": ("evaluate", dataset),
-        "score them": ("score", model, tiny),
-        "score an hour of one machine": ("score", bench.state_model(), hour),
-        "preprocess, 50,000 tiny cuts": ("preprocess", "wear", many),
-        "score them all": ("score", model, many),
-        "preprocess, a fleet-day in one file": ("preprocess", "state", huge),
-        "score that file": ("score", bench.state_model(), huge),
+    return {
+        "preprocess, 180 tiny cuts": Call("preprocess", ["wear", tiny]),
+        "train on them": Call("train", [dataset]),
+        "train cca-cnn, one epoch": Call("train", [dataset], {"arch": "cca-cnn", "epochs": 1}),
+        "evaluate": Call("evaluate", [dataset]),
+        "tune, four trials": Call("tune", [dataset], {"trials": 4}),
+        "score them": Call("score", [model, tiny]),
+        "label an hour of one machine": Call("label", [hour], out="labels.csv"),
+        "score that hour": Call("score", [bench.state_model(), hour]),
+        "preprocess, 50,000 tiny cuts": Call("preprocess", ["wear", many]),
+        "score them all": Call("score", [model, many]),
+        "inspect them": Call("inspect", [many], out=None),
+        "preprocess, a fleet-day in one file": Call("preprocess", ["state", huge]),
+        "score that file": Call("score", [bench.state_model(), huge]),
+        "label that file": Call("label", [huge], out="labels.csv"),
+        "inspect that file": Call("inspect", [huge / "fleet.csv"], out=None),
+        "report its results": Call("report", [results], out=None),
+        "export them": Call("export", [results]),
     }
-    print(f"{'seconds':40}{'CLI':>8}{'job':>8}{'Python':>8}{'rerun':>8}")
-    for title, (command, *arguments) in calls.items():
-        ways = (
-            partial(python, "-m", "millsight", command),
-            partial(python, JOBS / f"{command}.py"),
-            getattr(millsight, command),
-        )
-        is_large = arguments[-1] in (many, huge)  # the interfaces differ only in start-up
-        times = [
-            f"{seconds(partial(way, *arguments, bench.fresh('out'))):8.2f}" for way in ways[: 1 if is_large else 3]
-        ]
-        print(
-            f"{title:40}{''.join(times):24}{seconds(partial(ways[0], *arguments, bench.work / 'out')):8.2f}", flush=True
-        )
-    results = bench.work / "out"
-    for arguments in (
-        ["--help"],
-        ["inspect", huge / "fleet.csv"],
-        ["report", results],
-        ["export", results, bench.fresh("csv")],
-    ):
-        print(f"{arguments[0]:40}{seconds(partial(python, '-m', 'millsight', *arguments)):8.2f}", flush=True)
+
+
+def from_cli(call: Call, folder: Path | str) -> float:
+    return seconds(partial(python, "-m", "millsight", call.command, *call.words(folder)))
+
+
+def from_python(call: Call, folder: Path) -> float:
+    return seconds(partial(getattr(millsight, call.command), *call.paths(folder), **call.options))
+
+
+@contextmanager
+def as_jobs(bench: Bench) -> Iterator[Callable[[Call, Path], float | None]]:
+    """On a head that is already up, from `ray job submit` to the job's end."""
+
+    def submit(call: Call, folder: Path) -> float | None:
+        job = ["--working-dir", ".", "--", "python", f"jobs/{call.command}.py", *call.words(folder)]
+        return seconds(lambda: succeed(cluster.submit(*job, cwd=CHECKOUT))) if (CHECKOUT / job[4]).exists() else None
+
+    with Cluster(bench.work) as cluster:
+        cluster.start_head()
+        yield submit
+
+
+@contextmanager
+def on_s3(bench: Bench) -> Iterator[Callable[[Call, Path], float]]:
+    """The CLI with every path in a bucket. The server shares this machine's cores."""
+
+    def url(path: Path) -> str:
+        return f"s3://plant/{path.relative_to(bench.work)}"
+
+    def uploaded(path: Path) -> str:
+        if not S3().exists(url(path)):
+            S3().put(str(path), url(path), recursive=True, batch_size=8)
+        return url(path)
+
+    def remote(call: Call, folder: Path) -> float:
+        inputs = [uploaded(each) if isinstance(each, Path) else each for each in call.inputs]
+        return from_cli(replace(call, inputs=inputs), url(folder))
+
+    (store := bench.fresh("s3")).mkdir()
+    server = SeaweedFS(store)
+    with patch.dict(os.environ, server.env):
+        S3.clear_instance_cache()
+        try:
+            server.start()
+            yield remote
+        finally:
+            server.stop()
+
+
+def run(bench: Bench) -> None:
+    for arguments in (["--help"], ["score", "--mistyped"]):
+        taken = seconds(partial(subprocess.run, cli(*arguments), capture_output=True))
+        print(f"{' '.join(arguments)}: {taken:.2f} s")
+
+    def again(call: Call, folder: Path) -> float | None:
+        return from_cli(call, folder) if call.out == "out" else None
+
+    ways = {"CLI": nullcontext(from_cli), "rerun": nullcontext(again), "Python": nullcontext(from_python)}
+    ways |= {"job": as_jobs(bench), "S3": on_s3(bench)}
+    every = calls(bench)
+    for name, way in ways.items():
+        outputs = bench.work / "outputs" if name == "rerun" else bench.fresh("outputs")
+        with way as timed:
+            for number, (title, call) in enumerate(every.items()):
+                if taken := timed(call, outputs / str(number)):
+                    print(f"{name:8}{title:40}{taken:7.1f} s", flush=True)

@@ -36,9 +36,13 @@ def assert_identical(ours: nn.Module, plain: nn.Module, x: Tensor) -> None:
     torch.testing.assert_close(ours.eval()(x), plain.eval()(x), atol=1e-4, rtol=1e-3)
 
 
-def train(network: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], *, learning_rate: float) -> None:
+def train(
+    network: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], *, learning_rate: float, bfloat16: bool = False
+) -> None:
     optimizer = torch.optim.Adam(network.train().parameters(), learning_rate)
     for x, y in batches:
         optimizer.zero_grad()
-        nn.functional.cross_entropy(network(x), y).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            loss = nn.functional.cross_entropy(network(x), y)
+        loss.backward()
         optimizer.step()
