@@ -97,6 +97,8 @@ def as_jobs(bench: Bench) -> Iterator[Callable[[Call, Path], float | None]]:
 
     with Cluster(bench.work) as cluster:
         cluster.start_head()
+        empty = seconds(lambda: succeed(cluster.submit("--working-dir", ".", "--", "true", cwd=CHECKOUT)))
+        print(f"a job that does nothing: {empty:.1f} s")
         yield submit
 
 

@@ -11,7 +11,7 @@ from millsight.arrays import Floats
 from millsight.state.transform import StateTransform, kept_times
 
 _FLOOR = 1e-6
-_AT_ONCE = 64
+_AT_ONCE = 48
 """Windows whose transforms fit in a core's cache."""
 
 
