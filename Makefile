@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.venv/tools/bin"
 
 .PHONY: setup demo test check bench faults
 
@@ -23,7 +24,7 @@ check: setup
 
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python -m benchmarks.speed $(CASES)
+	$(WITH_TOOLS) $(BIN)/python -m benchmarks.speed $(CASES)
 
 faults: setup
-	PATH=$$PATH:$(CURDIR)/.venv/tools/bin .ci/offline $(BIN)/pytest -m faults
+	$(WITH_TOOLS) .ci/offline $(BIN)/pytest -m faults

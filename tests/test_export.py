@@ -154,6 +154,10 @@ def test_an_export_inside_a_source_is_no_input(tmp_path, results, place):
     (logs / "mill.csv").write_text("time,power_w")
     assert millsight.export(results, logs / place).files
     assert [file.name for file in list_source(str(logs))] == ["mill.csv"]
+    (logs / place / "daily.csv").write_text("the user's now")
+    assert len(list_source(str(logs))) == 2
+    (logs / place / ".exported.json").write_text("")
+    assert len(list_source(str(logs))) == 2
 
 
 def test_an_inventory_cannot_reach_outside(tmp_path, results):

@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -84,7 +84,12 @@ def from_cli(call: Call, folder: Path | str) -> float:
 
 
 def from_python(call: Call, folder: Path) -> float:
-    return seconds(partial(getattr(millsight, call.command), *call.paths(folder), **call.options))
+    """With the libraries imported. A private Ray that the call starts is not left to serve the next."""
+    import ray
+
+    taken = seconds(partial(getattr(millsight, call.command), *call.paths(folder), **call.options))
+    ray.shutdown()
+    return taken
 
 
 @contextmanager
@@ -92,13 +97,15 @@ def as_jobs(bench: Bench) -> Iterator[Callable[[Call, Path], float | None]]:
     """On a head that is already up, from `ray job submit` to the job's end."""
 
     def submit(call: Call, folder: Path) -> float | None:
-        job = ["--working-dir", ".", "--", "python", f"jobs/{call.command}.py", *call.words(folder)]
-        return seconds(lambda: succeed(cluster.submit(*job, cwd=CHECKOUT))) if (CHECKOUT / job[4]).exists() else None
+        script = f"jobs/{call.command}.py"
+        return job("python", script, *call.words(folder)) if (CHECKOUT / script).exists() else None
+
+    def job(*command: Path | str) -> float:
+        return seconds(lambda: succeed(cluster.submit("--working-dir", ".", "--", *command, cwd=CHECKOUT)))
 
     with Cluster(bench.work) as cluster:
         cluster.start_head()
-        empty = seconds(lambda: succeed(cluster.submit("--working-dir", ".", "--", "true", cwd=CHECKOUT)))
-        print(f"a job that does nothing: {empty:.1f} s")
+        print(f"a job that does nothing: {job('true'):.1f} s")
         yield submit
 
 
@@ -134,15 +141,18 @@ def run(bench: Bench) -> None:
         taken = seconds(partial(subprocess.run, cli(*arguments), capture_output=True))
         print(f"{' '.join(arguments)}: {taken:.2f} s")
 
-    def again(call: Call, folder: Path) -> float | None:
+    def rerun(call: Call, folder: Path) -> float | None:
         return from_cli(call, folder) if call.out == "out" else None
 
-    ways = {"CLI": nullcontext(from_cli), "rerun": nullcontext(again), "Python": nullcontext(from_python)}
-    ways |= {"job": as_jobs(bench), "S3": on_s3(bench)}
+    def time_all(name: str, timed: Callable[[Call, Path], float | None], outputs: Path) -> None:
+        for number, (title, call) in enumerate(every.items()):
+            if taken := timed(call, outputs / str(number)):
+                print(f"{name:8}{title:40}{taken:7.1f} s", flush=True)
+
     every = calls(bench)
-    for name, way in ways.items():
-        outputs = bench.work / "outputs" if name == "rerun" else bench.fresh("outputs")
-        with way as timed:
-            for number, (title, call) in enumerate(every.items()):
-                if taken := timed(call, outputs / str(number)):
-                    print(f"{name:8}{title:40}{taken:7.1f} s", flush=True)
+    time_all("CLI", from_cli, outputs := bench.fresh("outputs"))
+    time_all("rerun", rerun, outputs)
+    time_all("Python", from_python, bench.fresh("outputs"))
+    for name, way in {"job": as_jobs, "S3": on_s3}.items():
+        with way(bench) as timed:
+            time_all(name, timed, bench.fresh("outputs"))

@@ -25,7 +25,7 @@ def read(url: str) -> Inventory:
     except FileNotFoundError:
         return {}
     except ValidationError:
-        raise UsageError(f"{url} is damaged. Remove it, or name another folder.") from None
+        raise UsageError(f"{url} is damaged. Name another folder.") from None
 
 
 def write(url: str, inventory: Inventory) -> None:

@@ -1,17 +1,19 @@
 """Find the input files under a SOURCE: a folder, a single file or a zip archive, on any fsspec URL."""
 
+import posixpath
 import re
 import stat
 import unicodedata
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from natsort import natsort_keygen
 
-from millsight.errors import MillsightError
+from millsight.errors import MillsightError, UsageError
 from millsight.files import inventory, storage
 
 OUTPUT_MARKER = ".millsight"
@@ -55,13 +57,13 @@ def source_file(url: str) -> SourceFile:
 
 
 def list_source(url: str) -> list[SourceFile]:
-    """Every data file of a folder, file or zip archive, in natural name order."""
+    """Every data file of a folder, file or zip archive, in natural name order. Exports among others are none."""
     url = storage.absolute(url)
     if _info(url)["type"] == "directory":
         listing = dict(_walk(Path(url))) if storage.is_local(url) else _find(url)
-        exported = _exported(url, listing)
-        names = [name for name in _data_names(listing) if name not in exported]
-        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in names]
+        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in _data_names(listing)]
+        exports = _exports(url, listing)
+        found = [file for file in found if exports.get(file.name) != file.fingerprint] or found
         files = [member for file in found for member in _unpack(file, prefix=f"{file.name}/")]
     else:
         files = _unpack(source_file(url), prefix="")
@@ -115,9 +117,15 @@ def _find(url: str) -> Listing:
     }
 
 
-def _exported(url: str, listing: Listing) -> set[str]:
-    lists = [name for name in listing if name.rpartition("/")[2] == inventory.EXPORTED]
-    return {each.removesuffix(inventory.EXPORTED) + name for each in lists for name in inventory.read(f"{url}/{each}")}
+def _exports(url: str, listing: Listing) -> inventory.Inventory:
+    """The inventories of all exports below a folder, as one. A damaged one says nothing of any file."""
+    exported: inventory.Inventory = {}
+    for folder, _, name in (each.rpartition("/") for each in listing):
+        if name == inventory.EXPORTED:
+            with suppress(UsageError):
+                own = inventory.read(posixpath.join(url, folder, name))
+                exported |= {posixpath.join(folder, file): fingerprint for file, fingerprint in own.items()}
+    return exported
 
 
 def _data_names(listing: Listing) -> list[str]:

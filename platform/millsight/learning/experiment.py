@@ -36,12 +36,13 @@ class Experiment:
         return self.settings.preset == "paper-leaky"
 
     @property
-    def is_resumable(self) -> bool:
-        return self.fit.iterative and not self.is_leaky
+    def is_parallel(self) -> bool:
+        return self.needs_checkpoints and self.settings.workers > 1
 
     @property
-    def is_parallel(self) -> bool:
-        return self.is_resumable and self.settings.workers > 1
+    def needs_checkpoints(self) -> bool:
+        """A network does if it is kept, or large enough for several workers."""
+        return self.fit.iterative and not self.is_leaky and (self.keeps_model or self.settings.workers > 1)
 
     @property
     def key(self) -> str:

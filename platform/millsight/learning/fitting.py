@@ -1,5 +1,6 @@
 """Fitting a model on some of a dataset's groups and testing it on others, in one process."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -87,9 +88,9 @@ class Fit:
         return Examples.held(concatenate([draw() for draw in plan_draws(self.dataset, self.card, self.groups)]))
 
     def example_bytes(self) -> int:
-        """The size of all of a network's examples, judged by the first."""
-        first = plan_draws(self.dataset, self.card, self.groups)[0]()["x"][0]
-        return int(first.nbytes) * self.card.recipe.examples * len(self.card.classes)
+        """The size of all of a network's examples, judged by the first draw."""
+        x = plan_draws(self.dataset, self.card, self.groups)[0]()["x"]
+        return x.itemsize * math.prod(x.shape[1:]) * self.card.recipe.examples * len(self.card.classes)
 
     def run(self, examples: Examples, session: Session) -> Fitted:
         return self.architecture.learner.fit(examples, self.card, session)

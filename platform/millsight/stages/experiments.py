@@ -9,11 +9,13 @@ from millsight.stages.spread import WORTH_STARTING_RAY, Job, one_by_one, spread
 from millsight.stages.workers import CHUNK_BYTES, train_on_ray
 
 _FORESTS_WORTH_RAY = 12
+"""Fewer end sooner on threads. Two networks are already worth it."""
 
 
 def run_experiments(experiments: list[Experiment], output: Output) -> list[Record]:
+    """Each one's record. ``spread`` recalls those that were trained in turn."""
     for each in experiments:
-        if (each.is_parallel or (each.keeps_model and each.is_resumable)) and not output.recall(each.key):
+        if each.needs_checkpoints and not output.recall(each.key):
             output.remember({each.key: _train(each, output.scratch(each.key))})
     jobs = [
         Job(each.key, WORTH_STARTING_RAY // (1 if each.fit.iterative else _FORESTS_WORTH_RAY), each)

@@ -48,7 +48,7 @@ def _each(work: Callable[[T], Record], items: list[T]) -> list[Record]:
 def spread(
     work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str, networks: bool = False
 ) -> list[Record]:
-    """The record of each job. Jobs that run ``networks`` get part of a GPU, or else several CPUs."""
+    """The record of each job. On Ray, jobs that run ``networks`` get part of a GPU, or else several CPUs."""
     records = {job.key: output.recall(job.key) for job in jobs}
     pending = list({job.key: job for job in jobs if records[job.key] is None}.values())
     if pending:

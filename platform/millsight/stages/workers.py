@@ -24,7 +24,7 @@ from millsight.stages import cluster
 from millsight.stages.capacity import Capacity
 
 CHUNK_BYTES = 2**28
-"""A worker keeps a share of the examples up to this size in memory, and streams a larger one in such chunks."""
+"""One process keeps examples up to this size in memory. Ray Data streams more than that, in such chunks."""
 _RESTARTS = 5
 
 

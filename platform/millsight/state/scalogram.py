@@ -1,5 +1,6 @@
 """The continuous wavelet transform of a batch of windows, on a CPU or a GPU."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -28,22 +29,22 @@ def log_scalograms(windows: Tensor, transform: StateTransform, *, dtype: torch.d
     spectrum onto itself that many times, so the inverse FFT is short however long the window.
     """
     responses, columns = _responses(transform, windows.device), len(kept_times(transform.window))
-    scales, folds, bins = responses.shape
+    scales, hop, bins = responses.shape
     out = windows.new_empty((len(windows), scales, columns), dtype=dtype)
     at_once = _AT_ONCE if windows.is_cpu else len(windows)
     for some, target in zip(windows.split(at_once), out.split(at_once), strict=True):
-        spectra = torch.fft.fft(some - some.mean(-1, keepdim=True), folds * bins).unflatten(-1, (folds, bins))
-        kept = torch.fft.ifft(torch.einsum("nfb,sfb->nsb", spectra, responses), norm="forward")[..., :columns]
+        spectra = torch.fft.fft(some - some.mean(-1, keepdim=True), hop * bins).unflatten(-1, (hop, bins))
+        kept = torch.fft.ifft(torch.einsum("nhb,shb->nsb", spectra, responses), norm="forward")[..., :columns]
         target.copy_(kept.real.square().addcmul_(kept.imag, kept.imag).add_(_FLOOR**2).log_().mul_(0.5))
     return out
 
 
 @lru_cache(maxsize=2)
 def _responses(transform: StateTransform, device: torch.device) -> Tensor:
-    """The spectrum of PyWavelets' kernel at each scale, with room for a window's padding: (scales, folds, bins)."""
+    """The spectrum of PyWavelets' kernel at each scale, with room for a window's padding: (scales, hop, bins)."""
     integral, x = pywt.integrate_wavelet(pywt.ContinuousWavelet(transform.wavelet), precision=transform.precision)
     times = kept_times(transform.window)
-    hop, bins = times.step, 2 * 2 ** (len(times) - 1).bit_length()
+    hop, bins = times.step, 2 ** math.ceil(math.log2(2 * len(times)))
     lags = np.fft.ifftshift(np.arange(hop * bins) - hop * bins // 2) + times.start
     kernels = np.zeros((transform.scales, len(lags)), np.complex128)
     for row, scale in zip(kernels, scales_of(transform), strict=True):
@@ -54,5 +55,6 @@ def _responses(transform: StateTransform, device: torch.device) -> Tensor:
         reached = (positions >= 0) & (positions < len(kernel))
         row[reached] = kernel[positions[reached]]
     responses = torch.from_numpy(np.fft.fft(kernels, norm="forward")).to(device, torch.complex64)
-    by_bin = responses.unflatten(-1, (hop, bins)).permute(2, 1, 0).contiguous()  # as the matrix product reads it
-    return by_bin.permute(2, 1, 0) if hop > 1 else responses[:, None]
+    folded: Tensor = responses.unflatten(-1, (hop, bins))
+    # Folding is a matrix product for each bin, which is quickest with the bins outermost in memory.
+    return folded.permute(2, 1, 0).contiguous().permute(2, 1, 0) if hop > 1 else folded

@@ -23,6 +23,7 @@ Piece: TypeAlias = tuple[int, int]
 """A half-open range of bytes, holding the lines that start in it, or of a Parquet file's row groups."""
 
 BLOCK_BYTES = 16 * limits.MB
+_REMOTE_BLOCK_BYTES = limits.MB
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\xfd7zXZ": "xz"}
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -124,10 +125,10 @@ def _raw_blocks(file: SourceFile, piece: Piece | None) -> Iterator[bytes]:
 def _stored(file: SourceFile, whole: bool) -> IO[bytes]:
     if storage.is_local(file.url):
         return Path(file.url).open("rb")
-    if file.member is None and file.size <= (limits.WHOLE_BYTES if whole else limits.MB):
+    if file.member is None and file.size <= (limits.WHOLE_BYTES if whole else _REMOTE_BLOCK_BYTES):
         return io.BytesIO(storage.read_bytes(file.url))  # one request, where a stream makes three
     filesystem, path = storage.locate(file.url)
-    return cast(IO[bytes], io.BufferedReader(filesystem.open(path, "rb", block_size=limits.MB)))
+    return cast(IO[bytes], io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)))
 
 
 def _member(stream: IO[bytes], name: str) -> IO[bytes]:
