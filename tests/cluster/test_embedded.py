@@ -4,6 +4,7 @@ import ipaddress
 import re
 import shutil
 import signal
+import sys
 
 import pytest
 
@@ -16,12 +17,13 @@ def is_loopback(text):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("address", [None, "local"])
-def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path, address):
+@pytest.mark.parametrize(("address", "imported"), [(None, "sys"), ("local", "sys"), (None, "ray")])
+def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path, address, imported):
     require(shutil.which("strace"), "strace")
     config, trace = tmp_path / "millsight.yaml", tmp_path / "trace"
     config.write_text("training: {cca-cnn: {examples: 50, epochs: 2}}")
-    command = cli("train", wear_dataset, tmp_path / "model", "--arch=cca-cnn", "--workers=2", "--config", config)
+    command = [sys.executable, "-c", f"import {imported}, millsight.cli; millsight.cli.main()", "train"]
+    command += [wear_dataset, tmp_path / "model", "--arch=cca-cnn", "--workers=2", "--config", config]
     tracing = ["strace", "--seccomp-bpf", "-fqq", "-yy", "-e", "trace=connect,listen", "-o", trace]
     unset = dict.fromkeys(("GLOO_SOCKET_IFNAME", "RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"))
     succeed(start([*tracing, *command], env=unset | {"RAY_ADDRESS": address}))

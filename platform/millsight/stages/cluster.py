@@ -26,18 +26,12 @@ EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
 
 def is_at_hand() -> bool:
     """Whether a cluster is named or already joined, so that using Ray costs no start-up of our own."""
-    return bool(os.environ.get("RAY_ADDRESS")) or _is_connected()
-
-
-def _is_connected() -> bool:
-    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return bool(os.environ.get("RAY_ADDRESS")) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
 
 def connect() -> None:
     """Join the cluster in ``RAY_ADDRESS``, which a job has set, or start a private one. Call before importing Ray."""
     embedded = os.environ.get("RAY_ADDRESS", "local") in ("", "local")
-    if embedded and not _is_connected():
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this binds Ray to loopback
     os.environ.update(_QUIET)
     import ray
 
@@ -54,8 +48,11 @@ def connect() -> None:
 
 def _start() -> None:
     import ray
+    from ray._private import ray_constants
     from ray._private.node import Node
 
+    # On any system, this binds Ray to loopback. It is read at import, which a caller may have done already.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"], ray_constants.ENABLE_RAY_CLUSTER = "0", False
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
     inherited = (
         _ONE_THREAD
