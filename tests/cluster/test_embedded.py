@@ -51,5 +51,5 @@ def test_ctrl_c_stops_training_and_is_no_success(wear_dataset, tmp_path):
     wait_for(lambda: any(tmp_path.rglob("checkpoint")) or run.poll() is not None, "a checkpoint")
     run.send_signal(signal.SIGINT)
     printed, status = finish(run)
-    assert status != 0, printed
+    assert status == 130, printed
     assert "Traceback" not in printed

@@ -3,11 +3,8 @@
 import atexit
 import logging
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from unittest.mock import DEFAULT, patch
 
@@ -92,19 +89,6 @@ def use_threads(count: int) -> None:
         import torch
 
         torch.set_num_threads(count)
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Ray Train leaves its own Ctrl-C handler in place when it is done, and that handler may exit with status 0."""
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit as leaving:
-        raise leaving if leaving.code else KeyboardInterrupt from None
-    finally:
-        if signal.getsignal(signal.SIGINT) is not handler:
-            signal.signal(signal.SIGINT, handler)
 
 
 def data_context() -> None:

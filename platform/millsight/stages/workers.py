@@ -34,7 +34,7 @@ def train_on_ray(experiment: Experiment, folder: str, show: Callable[[int], None
     from ray.exceptions import RayError
     from ray.train import TrainingFailedError
 
-    with _watching(f"{folder}/epochs", show), cluster.interruptible():
+    with _watching(f"{folder}/epochs", show):
         # Ray Train's own restarts would repeat a wrong key or a full disk, and reuse examples lost with their node.
         for _ in range(_RESTARTS + 1):
             try:
@@ -50,16 +50,16 @@ def train_on_ray(experiment: Experiment, folder: str, show: Callable[[int], None
 
 def _attempt(experiment: Experiment, folder: str, need: dict[str, float]) -> None:
     from ray.train import DataConfig, RunConfig, ScalingConfig
-    from ray.train.torch import TorchTrainer
 
     from millsight.stages.rendezvous import Rendezvous
+    from millsight.stages.trainer import Trainer
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     workers = experiment.settings.workers
     shards = _shards(experiment, workers)
     chunk_rows = max(1, CHUNK_BYTES * shards[0].count() // shards[0].size_bytes())
     run = _Run(experiment, folder, shards[0].count(), chunk_rows, int(need["CPU"]))
-    TorchTrainer(
+    Trainer(
         lambda: run.on_worker(),
         datasets={str(rank): shard for rank, shard in enumerate(shards)},
         dataset_config=DataConfig(datasets_to_split=[]),
