@@ -84,7 +84,7 @@ def from_cli(call: Call, folder: Path | str) -> float:
 
 
 def from_python(call: Call, folder: Path) -> float:
-    """With the libraries imported. A private Ray that the call starts is not left to serve the next."""
+    """A private Ray that the call starts is not left to serve the next."""
     import ray
 
     taken = seconds(partial(getattr(millsight, call.command), *call.paths(folder), **call.options))

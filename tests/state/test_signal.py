@@ -21,7 +21,8 @@ def transform(rate_hz=20.0, **values):
 
 
 @pytest.mark.parametrize(
-    "values", [{}, {"wavelet": "mexh"}, *({"window": n} for n in (16, 33, 65, 100, 256, 1000, 8192))]
+    "values",
+    [{}, {"rate_hz": 250.0}, {"wavelet": "mexh"}, *({"window": n} for n in (16, 33, 65, 100, 256, 1000, 1024, 8192))],
 )
 def test_scalograms_equal_pywavelets(values):
     settled = transform(**values)

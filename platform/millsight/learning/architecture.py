@@ -56,9 +56,10 @@ class Examples:
     @classmethod
     def held(cls, batch: Batch) -> "Examples":
         """In the order of their ids, so that training does not depend on how they were dealt out."""
-        order = np.argsort(batch["id"], kind="stable")
-        ordered = {name: array[order] for name, array in batch.items()}
-        return cls(len(order), lambda: [ordered])
+        if (np.diff(batch["id"]) < 0).any():  # most draws are in order already, and need no copy
+            order = np.argsort(batch["id"], kind="stable")
+            batch = {name: array[order] for name, array in batch.items()}
+        return cls(len(batch["y"]), lambda: [batch])
 
 
 @dataclass(frozen=True)
