@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import millsight
-from cluster.rig import CHECKOUT, Cluster, SeaweedFS, require
+from cluster.rig import CHECKOUT, Cluster, Proxy, SeaweedFS, require
 from millsight.files.s3 import S3
 
 
@@ -31,6 +31,15 @@ def s3(tmp_path_factory):
             yield server
         finally:
             server.stop()
+
+
+@pytest.fixture
+def proxy(s3, monkeypatch):
+    """This process, and those that it starts, reach the bucket through a proxy that fails when it is told to."""
+    with Proxy(s3) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        monkeypatch.setattr(S3, "_cache", {})
+        yield proxy
 
 
 @pytest.fixture(scope="session")

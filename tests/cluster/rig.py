@@ -2,15 +2,20 @@
 
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -101,7 +106,7 @@ def error_line(process):
 
 
 class SeaweedFS:
-    """It holds one bucket, `plant`."""
+    """It holds one bucket, `plant`. With `reader` on top of `env`, a client may read it and not write."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -117,11 +122,21 @@ class SeaweedFS:
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_CONFIG_FILE": os.devnull,
         }
+        self.reader = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "the-reader's-secret"}
+        identities = [
+            {
+                "name": name,
+                "credentials": [{"accessKey": env["AWS_ACCESS_KEY_ID"], "secretKey": env["AWS_SECRET_ACCESS_KEY"]}],
+                "actions": actions,
+            }
+            for name, env, actions in (("admin", self.env, ["Admin"]), ("reader", self.reader, ["Read", "List"]))
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
 
     def start(self):
         command = ["weed", "server", f"-dir={self.folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
         command += ["-master.volumeSizeLimitMB=256", "-volume.max=0", "-master.telemetry=false", "-s3.port.iceberg=0"]
-        command += [f"-{name}={port}" for name, port in self.ports.items()]
+        command += [f"-s3.config={self.folder}/s3.json", *(f"-{name}={port}" for name, port in self.ports.items())]
         with (self.folder / "log").open("a") as log:
             self.process = start(command, env=self.env, stdout=log, cwd=self.folder)
         wait_for(self._takes_writes, "SeaweedFS")
@@ -132,6 +147,7 @@ class SeaweedFS:
             socket.create_connection(("127.0.0.1", self.ports["s3.port"])).close()
             if not S3().exists("plant"):
                 S3().call_s3("create_bucket", Bucket="plant")
+            S3().pipe_file("plant/ready", b".")  # soon after its start, it stalls a write for up to 15 seconds
             return S3().pipe_file("plant/ready", b"." * 4096)
 
     def stop(self):
@@ -143,6 +159,88 @@ class SeaweedFS:
     def keys_in(self, contents):
         keys = self.env["AWS_ACCESS_KEY_ID"], self.env["AWS_SECRET_ACCESS_KEY"]
         return [key for key in keys if any(key.encode() in content for content in contents)]
+
+
+class Proxy(ThreadingHTTPServer):
+    """It stands in front of SeaweedFS. `fault` is given each request, as "PUT /plant/key", and returns None or one of:
+
+    - "503 SlowDown", or any other status and code: that answer, and the server sees nothing;
+    - "done, 500 InternalError": the server carries the request out, and its answer is replaced;
+    - "reset": the connection is reset;
+    - "cut": the body of the answer stops half-way;
+    - "hang": there is no answer.
+    """
+
+    request_queue_size = 128
+
+    def __init__(self, s3):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.target, self.url = s3.ports["s3.port"], f"http://127.0.0.1:{self.server_port}"
+        self.fault, self.seen = lambda request: None, []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def fail(self, pattern, *faults):
+        """The next requests that match get these faults in turn. The list returned holds those not yet used."""
+        left = list(faults)
+        self.fault = lambda request: left.pop(0) if left and re.match(pattern, request) else None
+        return left
+
+    def fail_for(self, seconds, fault, pattern=""):
+        """From the first request that matches, all requests get this fault. The list returned holds that moment."""
+        began = []
+
+        def during(request):
+            if not began and re.match(pattern, request):
+                began.append(time.monotonic())
+            return fault if began and time.monotonic() < began[0] + seconds else None
+
+        self.fault = during
+        return began
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(request := f"{self.command} {self.path}")
+        fault = self.server.fault(request) or ""
+        self.close_connection = fault in ("reset", "cut", "hang")
+        if fault == "hang":
+            self.rfile.read()
+        elif fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        else:
+            self.answer(sent, fault)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    def answer(self, sent, fault):
+        if not fault[:1].isdigit():
+            with closing(HTTPConnection("127.0.0.1", self.server.target)) as server:
+                server.request(self.command, self.path, sent, dict(self.headers))
+                real = server.getresponse()
+                status, headers, body = real.status, dict(real.headers), real.read()
+        if fault not in ("", "cut"):
+            status, code = fault.removeprefix("done, ").split()
+            headers, body = {}, f"<Error><Code>{code}</Code><Message>As the test asked.</Message></Error>".encode()
+        headers.pop("Transfer-Encoding", None)
+        self.send_response_only(int(status))
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    def handle(self):
+        with suppress(ConnectionError):  # the client has gone
+            super().handle()
 
 
 class Cluster:

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import millsight
 from cluster.rig import cli, error_line, mounted, start
+from millsight.errors import StorageError
 from millsight.files import storage
 from millsight.files.s3 import S3
 from millsight.files.stored import Stored
@@ -88,7 +89,12 @@ def closed_port():
 @pytest.mark.parametrize(
     ("env", "bucket", "cause"),
     [
-        ({"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"}, "plant", "refused the key for s3://plant/"),
+        (
+            {"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"},
+            "plant",
+            r"refused the key for \w+ on s3://plant/.*SignatureDoes",
+        ),
+        ({"AWS_ACCESS_KEY_ID": "unknown"}, "plant", r"refused the key for \w+ on s3://plant/.*InvalidAccessKeyId"),
         ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "plant", "no AWS key for s3://plant/"),
         ({}, "absent", "has no bucket absent"),
         ({}, "not a name", "not a valid S3 URL"),
@@ -106,6 +112,41 @@ def test_a_storage_failure_names_its_cause(s3, cutters, tmp_path, monkeypatch, c
         millsight.preprocess("wear", *folders.values())
     assert "\n" not in str(failure.value)
     assert "a-wrong-secret" not in str(failure.value)
+
+
+def test_a_key_that_may_not_write_is_told_what_was_refused(s3, monkeypatch):
+    storage.write_bytes("s3://plant/read-only/a", b"a")
+    for name, value in s3.reader.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(S3, "_cache", {})
+    a, b = "s3://plant/read-only/a", "s3://plant/read-only/b"
+    assert storage.read_bytes(a) == b"a"
+    for refused, call in {
+        f"PutObject on {b}": lambda: storage.write_bytes(b, b"b"),
+        f"DeleteObject on {a}": lambda: storage.remove([a]),
+        f"CopyObject on {b} from {a}": lambda: storage.move([(a, b)]),
+    }.items():
+        with pytest.raises(StorageError) as failure:
+            call()
+        assert str(failure.value) == (
+            f"127.0.0.1:{s3.ports['s3.port']} refused {refused} (AccessDenied: Access Denied). "
+            "Check the policies of the user or role, the bucket and any KMS encryption."
+        )
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        ("403 AccessDenied", r"refused HeadObject on s3://plant/ready \(AccessDenied: .*Check the policies"),
+        ("403 RequestTimeTooSkewed", r"refused HeadObject on s3://plant/ready \(RequestTimeTooSkewed: [\w ]+\)\.$"),
+        ("400 ExpiredToken", r"refused the key for HeadObject on s3://plant/ready \(ExpiredToken\)"),
+    ],
+)
+def test_a_refusal_with_no_body_is_traced_to_its_reason(proxy, answer, told):
+    proxy.fault = lambda request: answer
+    with pytest.raises(StorageError, match=told):
+        storage.exists("s3://plant/ready")
+    assert [request for request in proxy.seen if "ready" in request] == ["HEAD /plant/ready", "GET /plant/ready"]
 
 
 def test_a_full_disk_ends_with_one_line(mounts, cutters, tmp_path):

@@ -5,6 +5,7 @@ run can do. The highest is never deleted, so a run that was merely paused finds 
 """
 
 import json
+import math
 import os
 import socket
 import threading
@@ -17,8 +18,13 @@ from millsight.errors import MillsightError
 from millsight.files import storage
 
 HEARTBEAT_S = 2.0
-SILENCE_S = 12.0
-"""A holder that renews nothing for this long is taken for dead."""
+SILENCE_S = 60.0
+"""A holder that renews nothing for this long is taken for dead. One that rides out an outage of S3 is silent for less:
+for the 30 seconds, and then up to 15 more while its last try times out.
+"""
+_RELEASE_S = 6.0
+_running: set[str] = set()
+"""The runs of this process that hold a lease or are taking one."""
 
 
 def _process_table() -> str:
@@ -39,6 +45,8 @@ def _has_ended(lease: bytes) -> bool:
     if holder.get("released"):
         return True
     if holder.get("process_table") == _process_table():
+        if holder["pid"] == os.getpid():  # storage may have been down when the run ended
+            return holder.get("run") not in _running
         try:
             os.kill(int(holder["pid"]), 0)
         except OSError as error:
@@ -46,15 +54,31 @@ def _has_ended(lease: bytes) -> bool:
     return False
 
 
+def _numbers(names: list[str]) -> list[int]:
+    return [int(name) for name in names if name.isdigit()]
+
+
 class Lease:
     def __init__(self, folder: str, *, guards: str) -> None:
         self._folder, self._guards = folder, guards
-        self._number = 0
+        self._number, self._run = 0, uuid.uuid4().hex
+        self._fence = storage.Fence(guards, folder, self._check)
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> "Lease":
-        earlier = self._numbers()
+        _running.add(self._run)
+        try:
+            self._take()
+        except BaseException:
+            _running.remove(self._run)
+            raise
+        storage.fences.add(self._fence)
+        self._heart.start()
+        return self
+
+    def _take(self) -> None:
+        earlier = _numbers(storage.names_under(self._folder))
         if earlier and self._is_held(max(earlier)):
             raise self._busy()
         self._number = max(earlier, default=0) + 1
@@ -64,18 +88,21 @@ class Lease:
             raise self._busy() from None
         self.confirm()
         storage.remove([self._url(number) for number in earlier])
-        self._heart.start()
-        return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        storage.fences.remove(self._fence)
+        _running.remove(self._run)
         self._released.set()
-        self._heart.join(SILENCE_S / 2)  # if storage is down, the lease lapses by itself
+        self._heart.join(_RELEASE_S)  # if storage is down, the lease lapses by itself
         if isinstance(error, FileNotFoundError):  # a run that took over has cleared this one's staged files
             self.confirm()
 
     def confirm(self) -> None:
         """Fail unless this run still holds the folder."""
-        if max(self._numbers(), default=0) != self._number:
+        self._check(storage.names_under(self._folder))
+
+    def _check(self, names: list[str]) -> None:
+        if max(_numbers(names), default=0) != self._number:
             raise self._busy()
 
     def _is_held(self, number: int) -> bool:
@@ -83,9 +110,9 @@ class Lease:
             first = storage.read_bytes(self._url(number))
             if _has_ended(first):
                 return False
-            deadline = time.monotonic() + SILENCE_S
-            while time.monotonic() < deadline:
-                time.sleep(HEARTBEAT_S / 4)
+            pause = HEARTBEAT_S / 4
+            for _ in range(math.ceil(SILENCE_S / pause)):  # the wait for storage that is down is no silence
+                time.sleep(pause)
                 if (latest := storage.read_bytes(self._url(number))) != first:
                     return not _has_ended(latest)
         except FileNotFoundError:  # another run has just taken over
@@ -102,11 +129,8 @@ class Lease:
             storage.write_bytes(self._url(self._number), self._content())
 
     def _content(self) -> bytes:
-        holder = {"process_table": _process_table(), "pid": os.getpid(), "time": time.time()}
+        holder = {"process_table": _process_table(), "pid": os.getpid(), "run": self._run, "time": time.time()}
         return json.dumps(holder | {"released": self._released.is_set()}).encode()
-
-    def _numbers(self) -> list[int]:
-        return [int(name) for name in storage.names_under(self._folder) if name.isdigit()]
 
     def _url(self, number: int) -> str:
         return f"{self._folder}/{number}"

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,19 @@ R = TypeVar("R")
 
 DRAFT_NAME = r"\.[0-9a-f]{32}\.tmp"
 """What a killed local write leaves behind."""
+
+
+@dataclass(frozen=True)
+class Fence:
+    """A folder that this process holds. Before a request in it is tried again, storage checks that it still does."""
+
+    folder: str
+    leases: str
+    check: Callable[[list[str]], None]
+    """Is given the names of the files in ``leases``, and raises if the folder is lost."""
+
+
+fences: set[Fence] = set()
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -124,18 +138,20 @@ def move(pairs: list[tuple[str, str]]) -> None:
             filesystem.mv(origin, target)
         else:
             filesystem.cp_file(origin, target)
-            filesystem.rm_file(origin)
+            _remove_one(pair[0])
 
     in_threads(move_one, pairs)
 
 
 def remove(urls: list[str]) -> None:
-    def remove_one(url: str) -> None:
-        filesystem, path = locate(url)
-        with suppress(FileNotFoundError):
-            filesystem.rm_file(path)
+    in_threads(_remove_one, urls)
 
-    in_threads(remove_one, urls)
+
+def _remove_one(url: str) -> None:
+    """It may be gone already, as after a first try whose answer was lost."""
+    filesystem, path = locate(url)
+    with suppress(FileNotFoundError):
+        filesystem.rm_file(path)
 
 
 def remove_empty_folders(url: str) -> None:
@@ -147,6 +163,17 @@ def remove_empty_folders(url: str) -> None:
 
 
 def in_threads(call: Callable[[T], R], items: Iterable[T], *, most: int = 16) -> list[R]:
-    """Overlap the round trips of many small storage calls."""
+    """Overlap the round trips of many small storage calls. After one has failed, no other starts."""
+    failures: list[Exception] = []
+
+    def call_one(item: T) -> R:
+        if failures:
+            raise failures[0]
+        try:
+            return call(item)
+        except Exception as error:
+            failures.append(error)
+            raise
+
     with ThreadPoolExecutor(most) as pool:
-        return list(pool.map(call, items))
+        return list(pool.map(call_one, items))
