@@ -13,13 +13,15 @@ from typing import TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from millsight.errors import UsageError
+from millsight.errors import StorageError, UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 DRAFT_NAME = r"\.[0-9a-f]{32}\.tmp"
 """What a killed local write leaves behind."""
+_STAND_INS = {"?": "\ufdd0", "#": "\ufdd1", "::": "\ufdd2"}
+"""A file's name may hold these, but fsspec would end the path there. Unicode keeps their stand-ins out of all text."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ fences: set[Fence] = set()
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The filesystem and path of a URL. A local path is taken literally, whatever characters it holds."""
+    """The filesystem and path of a URL. A path is taken literally, whatever characters it holds."""
     protocol, separator, _ = url.partition("://")
     if not separator:
         return LocalFileSystem(auto_mkdir=True), url
@@ -45,21 +47,34 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
         return S3(), S3._strip_protocol(url)
     try:
-        filesystem = fsspec.filesystem(protocol, use_listings_cache=False)
+        # Object stores take this option. SFTP would hand it to its SSH client, and FTP cannot list without its cache.
+        options = {"use_listings_cache": False} if fsspec.get_filesystem_class(protocol).async_impl else {}
+        filesystem, path = fsspec.url_to_fs(_swap(url, _STAND_INS.items()), **options)
     except (ValueError, ImportError) as error:
         raise UsageError(f"Cannot open {protocol}:// URLs: {error}") from None
-    return filesystem, filesystem._strip_protocol(url)
+    except Exception as error:  # some connect at once, and each client has errors of its own
+        raise StorageError(f"Cannot open {url}: {error}") from error
+    filesystem.invalidate_cache()
+    return filesystem, _swap(path, ((new, old) for old, new in _STAND_INS.items()))
+
+
+def _swap(text: str, pairs: Iterable[tuple[str, str]]) -> str:
+    for old, new in pairs:
+        text = text.replace(old, new)
+    return text
 
 
 def absolute(location: str | Path) -> str:
     """A spelling of a path or URL that means the same in every process."""
     text = str(location).removeprefix("file://")
-    if isinstance(location, Path):
-        text = re.sub(r"^s3:/", "s3://", text)  # Path("s3://a/b") drops a slash
+    if isinstance(location, Path) and text.partition(":/")[0] in {*fsspec.available_protocols()} - {"file"}:
+        text = text.replace(":/", "://", 1)  # Path("s3://a/b") drops a slash
     if is_local(text):
         return str(Path(text).expanduser().resolve())
-    if re.match(r"\w+://[^/:@]+:[^@]*@", text):
+    if re.match(r"s3a?://[^/:@]+:[^@]*@", text):
         raise UsageError("A URL must not hold a password. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
+    if re.match(r"\w+://[^/:@]+:(?!\d+/)[^@]*@", text):  # HOST:PORT/a@b.csv holds none
+        raise UsageError("A URL must not hold a password. Put it in fsspec's configuration instead.")
     if re.match(r"s3a?://(/|$)", text):
         raise UsageError(f"{text} names no bucket. Write s3://BUCKET/FOLDER.")
     return text.rstrip("/")
@@ -109,6 +124,9 @@ def create(url: str, content: bytes) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).touch(exist_ok=False)
         write_bytes(url, content)
+    elif not filesystem.async_impl and type(filesystem).cp_file is fsspec.AbstractFileSystem.cp_file:
+        # Such as SFTP. Every output begins with this call, and its commit would need to copy.
+        raise UsageError(f"{url.partition('://')[0]}:// URLs cannot hold an output. Use a folder or an s3:// URL.")
     else:
         filesystem.pipe_file(path, content, mode="create")
 
