@@ -51,7 +51,13 @@ file_mounts:
   ~/millsight/constraints.txt: constraints.txt
 
 setup_commands:
-  - sudo apt-get update -qq && sudo apt-get install -qq --yes python3-venv
+  # At first boot the image rewrites its package sources and runs its own updates, which hold apt's locks.
+  # apt's DPkg::Lock::Timeout does not wait for the lock that `update` needs, so this tries for 15 minutes.
+  - cloud-init status --wait || true
+  - >-
+    for try in $(seq 180); do
+    sudo apt-get update -qq && sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes python3-venv && exit 0;
+    sleep 5; done; exit 1
   - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv==0.14.0
   - test -d ~/venv || ~/uv/bin/uv venv --python 3.11.7 ~/venv
   - cd ~/millsight && ~/uv/bin/uv pip install --python ~/venv -c constraints.txt -r pyproject.toml --extra aws --extra tdms

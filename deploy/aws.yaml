@@ -14,6 +14,15 @@ Parameters:
     Type: String
     Default: millsight
     Description: The one folder of the bucket that nodes may write to.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "^(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?$"
+    ConstraintDescription: must be the ARN of a key, since a policy cannot name one by its id or alias
+    Description: The customer managed key that encrypts the bucket, if there is one.
+
+Conditions:
+  HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
 
 Resources:
   Nodes:
@@ -42,6 +51,19 @@ Resources:
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
             Resource: !Sub arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}/*
+
+  Encryption:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKmsKey
+    Properties:
+      Roles: [!Ref HeadRole, !Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:Decrypt, kms:GenerateDataKey]
+            Resource: !Ref KmsKeyArn
+            Condition: {StringLike: {kms:ViaService: s3.*.amazonaws.com}}  # only through S3, in the key's region
 
   WorkerRole:
     Type: AWS::IAM::Role

@@ -4,7 +4,9 @@ kind: RayJob
 metadata:
   name: millsight-score
 spec:
-  entrypoint: python /opt/millsight/jobs/score.py --config s3://REPLACE_ME/millsight.yaml
+  # Status 3 is a finished run that rejected some files, which Ray would take for a failure.
+  # Without the quotes, the test would run in KubeRay's submitter and not in the job.
+  entrypoint: sh -c 'python /opt/millsight/jobs/score.py --config s3://REPLACE_ME/millsight.yaml || test $? = 3'
   backoffLimit: 2  # each try resumes the one before
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
