@@ -115,6 +115,20 @@ def test_a_long_outage_is_waited_for_once_and_a_rerun_starts_at_once(proxy, fold
     assert time.monotonic() - began[0] < lease.SILENCE_S / 2
 
 
+def test_a_server_that_never_answers_is_not_waited_for_again(proxy, hasty, monkeypatch):
+    monkeypatch.setattr(client, "PATIENCE_S", 0.5)
+    monkeypatch.setattr(client, "_LONGEST_PAUSE_S", 0.1)
+    monkeypatch.setattr(S3, "read_timeout", 0.3)
+    proxy.fault = lambda request: "hang"
+    for name in ("first", "second"):
+        with pytest.raises(StorageError, match=f"Cannot reach .* for s3://plant/{name}"):
+            storage.read_bytes(f"s3://plant/{name}")
+    assert "GET /plant/second" not in proxy.seen
+    monkeypatch.setattr(client, "_LONGEST_PAUSE_S", 2)
+    proxy.fault = lambda request: None
+    assert storage.read_bytes("s3://plant/ready") == b"." * 4096
+
+
 @pytest.mark.parametrize(
     "faults", [[LOST], [LOST, "409 ConditionalRequestConflict"], ["409 ConditionalRequestConflict"]]
 )
@@ -249,7 +263,7 @@ def test_a_server_that_is_killed_and_started_again_is_waited_for(s3):
     ("arguments", "fault", "at", "limit_s"),
     [
         (["preprocess", "wear", "s3://plant/cutters"], DOWN, "GET .*/c_4_001", 45),
-        (["preprocess", "wear", "s3://plant/cutters"], "hang", "GET .*/c_4_001", 75),
+        (["preprocess", "wear", "s3://plant/cutters"], "hang", "GET .*/c_4_001", 70),
         (["train", "--arch=cca-cnn", "--workers=2", "s3://plant/out/wear/dataset"], DOWN, "PUT .*/epochs", 55),
         (["tune", "--trials=6", "s3://plant/out/wear/dataset"], DOWN, "PUT .*/journal/", 55),
     ],

@@ -54,7 +54,7 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         config = (options.get("config_kwargs") or {}) | {"retries": {"total_max_attempts": 1}}
         super().__init__(**options | {"use_listings_cache": False, "config_kwargs": config})
-        self._one_try_until = 0.0
+        self._one_try_until = self._silent_until = 0.0
         self._upload_marks: dict[str, str] = {}
 
     def __reduce__(self) -> tuple[type["S3"], tuple[()]]:
@@ -83,7 +83,7 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
                     since = time.monotonic()
                 elif (earlier := await self._earlier_success(error, method, request, mark)) is not None:
                     return earlier
-                if not _may_pass(error) or self._gives_up(tries, since):
+                if not _may_pass(error) or self._gives_up(error, tries, since):
                     raise await self._translate(error, method, request) from error
             pause = min(_FIRST_PAUSE_S * 2 ** min(tries - 1, 10), _LONGEST_PAUSE_S)
             await asyncio.sleep(pause * random.uniform(0.75, 1))  # so that many nodes do not return at one moment
@@ -96,13 +96,17 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
 
     async def _try(self, method: str, *options: Any, **request: Any) -> Any:
         """One try, to the last byte of its answer."""
+        if time.monotonic() < self._silent_until:  # a brief question first, so that not every request waits to time out
+            question = super()._call_s3("head_bucket", Bucket=request.get("Bucket"))
+            await asyncio.wait_for(asyncio.gather(question, return_exceptions=True), _LONGEST_PAUSE_S)
+            self._silent_until = 0.0
         answer = await super()._call_s3(method, *options, **request)
         if "Body" in answer:
             with closing(answer["Body"]) as body:
                 answer["Body"] = _ReadBody(await body.read())
         return answer
 
-    def _gives_up(self, tries: int, since: float) -> bool:
+    def _gives_up(self, error: Exception, tries: int, since: float) -> bool:
         """Once a request has given up, those that wait behind it and those that clean up get one try each."""
         try:
             most_tries = self.session.get_config_variable("max_attempts")
@@ -112,6 +116,8 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
         is_spent = now - since >= PATIENCE_S if most_tries is None else tries >= most_tries
         if is_spent or now < self._one_try_until:
             self._one_try_until = now + PATIENCE_S
+            if isinstance(error, TimeoutError | boto.ReadTimeoutError | boto.ConnectTimeoutError):
+                self._silent_until = self._one_try_until
             return True
         return False
 
