@@ -16,7 +16,7 @@ LAYERS = [
     {"stages"},
     {"report", "simulate", "plant"},
     {"wear", "state"},
-    {"learning", "task", "outcome"},
+    {"learning", "task", "history", "outcome"},
     {"files"},
     {"settings"},
     {"arrays", "errors", "vocabulary"},

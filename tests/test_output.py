@@ -13,7 +13,8 @@ import pytest
 
 from millsight.errors import MillsightError
 from millsight.files import lease, storage
-from millsight.files.output import Record, claim
+from millsight.files.output import claim
+from millsight.files.staging import Record
 from millsight.files.stored import Manifest, Stored
 
 
@@ -90,7 +91,7 @@ def test_another_kind_of_output_is_refused_finished_or_not(out, tmp_path):
     with pytest.raises(MillsightError, match="dataset, where its model is needed"):
         write(out, "model")
     with claim(str(tmp_path / "unfinished"), "dataset") as output:
-        output.remember({"work": Record.of(stage(output, samples=[1]))})
+        output.journal.remember({"work": Record.of(stage(output, samples=[1]))})
     with pytest.raises(MillsightError, match="unfinished dataset"):
         write(tmp_path / "unfinished", "model")
 
@@ -103,10 +104,10 @@ def test_a_folder_in_which_no_work_was_done_is_free_for_another_kind(out):
 
 def test_a_newer_format_is_refused_by_name(out):
     write(out, samples=[1])
-    (out / "manifest.json").write_text(json.dumps({"format_version": 2, "laid out": "otherwise"}))
+    (out / "manifest.json").write_text(json.dumps({"format_version": 3, "laid out": "otherwise"}))
     before = contents(out)
     for use in (by_manifest, write):
-        with pytest.raises(MillsightError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(MillsightError, match=r"format version 3.*Upgrade"):
             use(out)
     assert contents(out) == before
 
@@ -186,23 +187,23 @@ def test_a_failure_at_any_write_leaves_one_whole_version(tmp_path, monkeypatch):
 
 def test_finished_work_is_recalled_until_a_run_has_no_use_for_it(out):
     with claim(str(out), "dataset") as output:
-        output.remember({name: Record.of(stage(output, samples=[x])) for name, x in (("a", 1), ("b", 2))})
+        output.journal.remember({name: Record.of(stage(output, samples=[x])) for name, x in (("a", 1), ("b", 2))})
     with claim(str(out), "dataset") as output:
-        commit(output, output.recall("a").parts)
+        commit(output, output.journal.recall("a").parts)
     assert by_plain_reader(out) == [1]
     with claim(str(out), "dataset") as output:
-        assert output.recall("a")
-        assert output.recall("b") is None
+        assert output.journal.recall("a")
+        assert output.journal.recall("b") is None
 
 
 @pytest.mark.parametrize("lost", ["*.staged", "journal/*.json"])
 def test_work_whose_files_are_lost_is_done_again(out, lost):
     with claim(str(out), "dataset") as output:
-        output.remember({"a": Record.of(stage(output, samples=[1]))})
+        output.journal.remember({"a": Record.of(stage(output, samples=[1]))})
     (path,) = out.rglob(lost)
     path.unlink() if path.suffix == ".staged" else path.write_text('{"a": {"fa')
     with claim(str(out), "dataset") as output:
-        assert output.recall("a") is None
+        assert output.journal.recall("a") is None
 
 
 def test_a_second_run_is_refused_until_the_first_is_killed(out, holder, monkeypatch):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.harness import Bench
 
-CASES = ("cuts", "scalograms", "alexnet", "cca_cnn", "sweep", "scoring", "workers", "interfaces", "growth")
+CASES = ("cuts", "scalograms", "alexnet", "cca_cnn", "sweep", "scoring", "workers", "interfaces", "growth", "nights")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE", help=", ".join(CASES))

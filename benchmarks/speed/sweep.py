@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.speed.harness import Bench, seconds, warm_ray
 
 import millsight
-from millsight.files.output import Staging
+from millsight.files.staging import Staging
 from millsight.learning.experiment import Experiment
 from millsight.learning.fitting import Fit
 from millsight.learning.folds import make_folds, without

@@ -6,7 +6,8 @@ With no folders, a call works on each source that the plant's file names. Import
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -22,8 +23,13 @@ Folder: TypeAlias = str | Path | None
 
 
 @plain_errors()
-def preprocess(task: str | None = None, source: Folder = None, dataset: Folder = None, **settings: Any) -> Outcome:
-    """Turn raw cuts (``wear``) or power logs (``state``) into a dataset."""
+def preprocess(
+    task: str | None = None, source: Folder = None, dataset: Folder = None, *, prune: bool = False, **settings: Any
+) -> Outcome:
+    """Turn raw cuts (``wear``) or power logs (``state``) into a dataset.
+
+    An existing dataset refuses to lose over a tenth of its files, unless ``prune`` is true.
+    """
     from millsight.plant import Plant
     from millsight.stages.preprocess import preprocess as run
     from millsight.task import task_named
@@ -32,7 +38,13 @@ def preprocess(task: str | None = None, source: Folder = None, dataset: Folder =
         task_named(str(task))
     plant = Plant(settings.pop("config", None))
     outputs = [
-        run(task or plant.file.sources[name or ""].task, at["source"], at["dataset"], plant.settings(name, settings))
+        run(
+            task or plant.file.sources[name or ""].task,
+            at["source"],
+            at["dataset"],
+            plant.settings(name, settings),
+            prune=prune,
+        )
         for name, at in plant.calls({"source": source, "dataset": dataset}, task=task)
     ]
     return _outcome(outputs)
@@ -63,13 +75,19 @@ def tune(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome
 
 
 @plain_errors()
-def score(model: Folder = None, source: Folder = None, results: Folder = None, **settings: Any) -> Outcome:
-    """Turn raw files into answers. It is measured only against ``labels`` given here, never the plant file's."""
+def score(
+    model: Folder = None, source: Folder = None, results: Folder = None, *, prune: bool = False, **settings: Any
+) -> Outcome:
+    """Turn raw files into answers, and add them to the history in ``results``.
+
+    With ``prune``, history that the source no longer holds is removed, within ``since``, ``until`` and ``machine``.
+    The model is measured only against ``labels`` given here, never the plant file's.
+    """
     from millsight.stages.score import score as run
 
     options = settings | {"labels": settings.get("labels") or ""}
     task = "state" if any(settings.get(name) for name in ("since", "until", "machine")) else None
-    return _run(run, options, task, model=model, source=source, results=results)
+    return _run(partial(run, prune=prune), options, task, model=model, source=source, results=results)
 
 
 @plain_errors()
@@ -141,7 +159,9 @@ def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
     return demonstrate(out, papers=papers)
 
 
-def _run(stage: Callable[..., Stored], options: dict[str, Any], task: str | None = None, **folders: Folder) -> Outcome:
+def _run(
+    stage: Callable[..., Stored | Outcome], options: dict[str, Any], task: str | None = None, **folders: Folder
+) -> Outcome:
     from millsight.plant import Plant
 
     plant = Plant(options.pop("config", None))
@@ -151,8 +171,7 @@ def _run(stage: Callable[..., Stored], options: dict[str, Any], task: str | None
     return _outcome([stage(*(at[role] for role in folders), settings) for at, settings in calls])
 
 
-def _outcome(outputs: list[Stored]) -> Outcome:
+def _outcome(outputs: Sequence[Stored | Outcome]) -> Outcome:
     from millsight.outcome import Outcome
 
-    rejects = (dict(each.table("rejects").rows()) for each in outputs if each.manifest.counts.get("files_rejected"))
-    return Outcome(outputs, rejects={file: reason for each in rejects for file, reason in each.items()})
+    return sum((each if isinstance(each, Outcome) else Outcome.of(each) for each in outputs), Outcome())

@@ -29,5 +29,5 @@ def demonstrate(out: str | Path, *, papers: bool) -> Outcome:
     for task, (source, settings, scoring) in sources.items():
         dataset = preprocess(task, source, f"{root}/{task}/dataset", settings)
         model = train(dataset.folder, f"{root}/{task}/model", settings)
-        outputs += [model, score(model.folder, source, f"{root}/{task}/results", scoring)]
+        outputs += [model, score(model.folder, source, f"{root}/{task}/results", scoring).output]
     return Outcome(outputs, files=[write_report(each) for each in outputs])

@@ -28,6 +28,12 @@ class StorageError(OSError):
     """
 
 
+def raise_if_storage_failed(error: Exception) -> None:
+    """``zipfile`` reports a read that failed as a bad archive."""
+    if isinstance(error.__context__, StorageError):
+        raise error.__context__ from None
+
+
 _CLIENTS = ("botocore", "aiobotocore", "aiohttp")
 
 

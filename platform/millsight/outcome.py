@@ -21,6 +21,11 @@ class Outcome:
     """The reason for each file that could not be used."""
     notes: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, stored: Stored) -> "Outcome":
+        has_rejects = stored.manifest.counts.get("files_rejected")
+        return cls([stored], rejects=dict(stored.table("rejects").rows()) if has_rejects else {})
+
     def __add__(self, other: "Outcome") -> "Outcome":
         return Outcome(
             self.outputs + other.outputs,

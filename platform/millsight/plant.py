@@ -103,5 +103,7 @@ class Plant:
         return check(Settings, values)
 
     def _resolve(self, path: str) -> str:
-        relative = storage.is_local(path) and not path.startswith("~")
-        return storage.absolute(posixpath.join(posixpath.dirname(self.url), path) if relative else path)
+        if not storage.is_local(path) or path.startswith("~"):
+            return storage.absolute(path)
+        protocol, separator, joined = posixpath.join(posixpath.dirname(self.url), path).rpartition("://")
+        return storage.absolute(protocol + separator + (posixpath.normpath(joined) if protocol else joined))

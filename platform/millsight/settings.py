@@ -56,6 +56,18 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def _final_names(aliases: dict[str, str]) -> dict[str, str]:
+    """Follow each chain of renamings to its end."""
+    final = {}
+    for old, new in aliases.items():
+        for _ in aliases:
+            new = aliases.get(new, new)
+        if new in aliases or not new.strip():
+            raise ValueError(f"{old!r} must lead to a new name, and not in a circle")
+        final[old] = new
+    return final
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Location = Annotated[str, BeforeValidator(str)]
 
@@ -126,6 +138,8 @@ class Settings(Checked):
     date_order: Literal["day-first", "month-first"] | None = None
     unit: str | None = None
     origin: Literal["real", "surrogate", "simulated"] | None = None
+    aliases: Annotated[dict[str, str], AfterValidator(_final_names)] = {}
+    """A machine's new name, by its old one."""
 
     # Turning recordings into samples; what is left unset follows from the data
     window: Annotated[int, Field(ge=2)] | None = None
@@ -160,3 +174,7 @@ class Settings(Checked):
     voltage_v: PositiveFloat | None = None
     power_factor: Annotated[float, Field(gt=0, le=1)] | None = None
     tariff: Tariff = Tariff()
+
+    def machine_named(self, name: str) -> str:
+        """The present name of a machine, from any that it has had. Letter case does not matter in an old name."""
+        return next((new for old, new in self.aliases.items() if old.casefold() == name.casefold()), name)

@@ -2,7 +2,7 @@
 
 Work has three scopes. Each *file* is read once and reduced to slices. Slices are arranged into *units* (a tool's
 cuts; a day of one machine), which become recordings to store or predict, and a *group's* predictions become its
-answers. Last, the *fleet* is looked at whole.
+answers. Scoring adds those to a history, by the rules in ``millsight.history``.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import polars as pl
 
@@ -19,12 +19,15 @@ from millsight.errors import UsageError
 from millsight.files.keys import key
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
+from millsight.files.stored import Part
 from millsight.settings import Settings
 
 if TYPE_CHECKING:
+    from millsight.history import Recorder, Scoring
     from millsight.learning.architecture import Architecture
     from millsight.learning.model import Model
 
+T = TypeVar("T")
 Recording = TypeVar("Recording")
 Piece = tuple[int, int] | None
 Transform = dict[str, Any]
@@ -32,6 +35,15 @@ Transform = dict[str, Any]
 Tables = dict[str, pl.DataFrame]
 Probe = Callable[[list[SourceFile], "partial[Any]"], list[Any]]
 """Applies a function to files in the driver, or recalls what it gave the last time. The values come back as JSON."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    key: str
+    """Derived from all that the result depends on."""
+    cost: int
+    """The bytes of CSV that would take as long to read."""
+    item: T
 
 
 @dataclass(frozen=True)
@@ -59,10 +71,14 @@ class Unit:
     """Whatever else its recordings depend on, such as labels; JSON-like."""
     cost: int
     """Roughly, in bytes of raw input."""
+    overlaps: bool = False
+    """Whether some of its files cover the same ground, and so might contradict each other."""
+    stored: tuple[Part, ...] = ()
+    """The history that its predictions draw on."""
 
     @property
     def key(self) -> str:
-        return key(self.group, [piece.key for piece in self.slices], self.about)
+        return key(self.group, [piece.key for piece in self.slices], self.about, self.stored)
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,14 @@ class Arrangement:
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     model_labelled: bool = False
+    slices: list[Slice] = field(default_factory=list)
+    """Those that are fit for use."""
+    partial: set[str] = field(default_factory=set)
+    """The files of which something was left out that a later run may take."""
+    copies: set[str] = field(default_factory=set)
+    """The files that were left out because another has the same content."""
+    absent: list[str] = field(default_factory=list)
+    """The groups that were asked for and not found."""
 
 
 class Task(Protocol[Recording]):
@@ -105,6 +129,9 @@ class Task(Protocol[Recording]):
     ) -> Arrangement:
         """Settle the transform, attach labels and share the slices out among units."""
 
+    def conflicts(self, unit: Unit, transform: Transform) -> dict[str, str]:
+        """The reason to reject each slice, by its key, that contradicts another."""
+
     def assemble(self, unit: Unit, transform: Transform) -> list[Recording]: ...
 
     def store(self, recordings: list[Recording], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
@@ -121,14 +148,17 @@ class Task(Protocol[Recording]):
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: "Model") -> Tables:
         """Small tables for a model's report, from the training ``parts`` of a dataset's tables."""
 
-    def predict(self, recordings: list[Recording], model: "Model", settings: Settings, *, budget: int | None) -> Tables:
+    def predict(
+        self, recordings: list[Recording], model: "Model", settings: Settings, *, budget: int | None
+    ) -> pl.DataFrame:
         """Raw predictions. With a ``budget``, a slow model may try only that many labelled samples of each class."""
 
-    def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
-        """One group's result tables, and its tally against the labels: sums that add up over groups."""
+    def answer(
+        self, predictions: pl.DataFrame, /, transform: Transform, settings: Settings
+    ) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """One group's ``answers``, and its tally against the labels: sums that add up over groups."""
 
-    def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
-        """The tables that look at all groups together."""
+    def recorder(self, scoring: "Scoring") -> "Recorder": ...
 
 
 def task_named(name: str) -> Task[Any]:

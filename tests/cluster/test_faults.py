@@ -4,18 +4,21 @@ import json
 import math
 import random
 import re
+import shutil
 import time
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache
 from itertools import count, product
 
+import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
 from cluster.rig import PATIENCE_S, cli, error_line, family, kill, succeed, wait_for
 from millsight.files import storage
-from millsight.files.stored import Stored
+from millsight.files.stored import PART_NAME, Stored
 
 pytestmark = pytest.mark.faults
 
@@ -30,6 +33,8 @@ COMMANDS = {
     "preprocess-state": ["preprocess", "state", "--labels=s3://plant/fleet/labels.csv", LOGS],
     "score-state": ["score", STATE_MODEL, LOGS],
 }
+EARLIER = {"score": "s3://plant/earlier/cuts", "score-state": "s3://plant/earlier/logs"}
+"""The sources of the history that a scoring run adds to."""
 TRIES = [
     *product(["preprocess", "train", "tune", "score"], ["worker", "node", "driver", "outage"]),
     *zip(["preprocess-state", "score-state"] * 2, ["worker", "node", "driver", "outage"], strict=True),
@@ -58,11 +63,39 @@ def follow(driver, progress, *, until):
 
 
 @pytest.fixture(scope="module")
-def run(three_nodes, plant, fleet, state_model):
-    for folder, url in ((fleet, "s3://plant/fleet"), (state_model, STATE_MODEL)):
+def earlier(fleet, cutters, tmp_path_factory):
+    """Another tool's cuts, and the hour before the fleet's logs begin."""
+    folder = tmp_path_factory.mktemp("earlier")
+    (folder / "cuts/old").mkdir(parents=True)
+    for cut in range(1, 9):
+        shutil.copy(cutters / f"c1/c1/c_1_{cut:03}.csv", folder / f"cuts/old/{cut}.csv")
+    for log in fleet.glob("logs/*/*.csv"):
+        (folder / "logs" / log.parent.name).mkdir(parents=True)
+        rows = pl.read_csv(log, try_parse_dates=True).with_columns(pl.col("time") - timedelta(hours=1))
+        rows.write_csv(folder / "logs" / log.parent.name / "earlier.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(three_nodes, plant, fleet, state_model, earlier):
+    for folder, url in ((fleet, "s3://plant/fleet"), (state_model, STATE_MODEL), (earlier, "s3://plant/earlier")):
         filesystem, path = storage.locate(url)
         filesystem.put(str(folder), path, recursive=True)
-    return lambda stage, folder: three_nodes.drive(cli(*COMMANDS[stage], folder, "--config", plant))
+
+    def run(stage, folder):
+        if stage in EARLIER and not storage.exists(f"{folder}/manifest.json"):
+            succeed(three_nodes.drive(cli(*COMMANDS[stage][:2], EARLIER[stage], folder, "--config", plant)))
+        return three_nodes.drive(cli(*COMMANDS[stage], folder, "--config", plant))
+
+    return run
+
+
+def history_in(folder):
+    """Each tool's cuts or each machine's hours, read whole."""
+    stored = Stored.open(folder)
+    if stored.manifest.task == "wear":
+        return dict(stored.table("cuts").group_by("tool").len().rows())
+    return dict(stored.table("intervals").group_by("machine").agg((pl.col("end") - pl.col("start")).sum()).rows())
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +168,7 @@ def test_a_rerun_equals_an_undisturbed_run(three_nodes, s3, run, undisturbed, st
         assert attempt < 5, "the run kept ending before the fault"
         folder, moment = f"s3://plant/disturbed/{stage}-{fault}-{attempt}", chance.uniform(0.1, 0.9) * length / attempt
         driver, progress = run(stage, folder), Progress(folder)
+        before = history_in(folder) if stage in EARLIER else {}
         try:
             follow(driver, progress, until=moment)
             time.sleep(chance.uniform(0, 0.2))
@@ -146,12 +180,13 @@ def test_a_rerun_equals_an_undisturbed_run(three_nodes, s3, run, undisturbed, st
     wait_for(lambda: holds_nothing(three_nodes), "the cluster to be free")
     print(f"{stage}, {fault}: attempt {attempt}, at {moment:.0f} of {length}")
 
+    assert not before or all(history_in(folder)[group] >= amount for group, amount in before.items())
     assert not s3.keys_in(s3.contents(folder))  # checkpoints and Ray's own files are still there
     trials = finished_trials(folder)
     has_checkpoint = any(name.endswith("/checkpoint") for name in storage.names_under(folder))
     printed = succeed(run(stage, folder))
     actual = Stored.open(folder)
-    published = {name for name in storage.names_under(folder) if re.fullmatch(r"\w+/\w+\.(parquet|safetensors)", name)}
+    published = {name for name in storage.names_under(folder) if re.fullmatch(PART_NAME, name)}
     assert published == {part.name for part in actual.manifest.parts}
     if stage == "train":
         assert ("Resuming from a checkpoint" in printed) >= has_checkpoint

@@ -4,6 +4,7 @@ import zipfile
 import fsspec
 import pytest
 
+import millsight
 from millsight.errors import MillsightError, UnusableFileError
 from millsight.files.reading import LogOptions, read_cut, read_log
 from millsight.files.sources import list_source
@@ -86,4 +87,23 @@ def test_a_missing_or_empty_source(tmp_path):
     with pytest.raises(MillsightError, match="does not exist"):
         names(tmp_path / "nowhere")
     with pytest.raises(MillsightError, match="no data files"):
-        names(tmp_path)
+        millsight.preprocess("state", tmp_path, tmp_path / "dataset")
+    assert not (tmp_path / "dataset").exists()
+
+
+def test_rotated_logs_are_read_as_their_machines(write, tmp_path):
+    log = b"time,power_w\n2026-01-05T00:00:00Z,5\n"
+    rotated = ["mill.csv", "mill.csv.1", "mill.csv.2.gz", "mill.csv-20260105", "mill.log.2026-01-05", "mill.csv.old"]
+    for name in [*rotated, "mill.csv.tmp", "mill.png.1"]:
+        write(gzip.compress(log) if name.endswith(".gz") else log, name)
+    read = {file.name: next(read_log(file, LogOptions())).machine for file in list_source(str(tmp_path))}
+    assert read == dict.fromkeys(rotated, "mill")
+
+
+def test_a_dangling_link_is_listed_with_its_problem(write, tmp_path):
+    write(CUT, "a.csv")
+    for name in ("b.csv", "share", "manual.pdf"):
+        (tmp_path / name).symlink_to("nowhere")
+    problems = {file.name: file.problem for file in list_source(str(tmp_path))}
+    dangling = "is a link to nowhere: No such file or directory"
+    assert problems == {"a.csv": "", "b.csv": dangling, "share": dangling}

@@ -25,8 +25,8 @@ def steps(caplog):
 
 def assert_same_tables(folder, other):
     """As a plain reader sees them, without the manifest."""
-    names = sorted({path.parent.name for path in folder.rglob("*.parquet")})
-    assert names == sorted({path.parent.name for path in other.rglob("*.parquet")})
+    names = sorted({path.parent.name for path in folder.glob("*/*.parquet")})
+    assert names == sorted({path.parent.name for path in other.glob("*/*.parquet")})
     for name in names:
         assert_frame_equal(pl.read_parquet(folder / name), pl.read_parquet(other / name))
 
@@ -40,7 +40,7 @@ def test_preprocess_redoes_only_what_changed(steps, cutters, work, tmp_path):
     shutil.copy(source / "c1/c1/c_1_040.csv", source / "c1/c1/c_1_041.csv")
     shutil.copy(source / "c1/c1/c_1_002.csv", source / "c1/c1/c_1_020.csv")
     shutil.rmtree(source / "c6")
-    assert steps(*call, **labels) == {"Reading": 2, "Writing": 1}
+    assert steps(*call, **labels, prune=True) == {"Reading": 2, "Writing": 1}
     assert steps(*call, **labels, wear_limit_um=120) == {"Writing": 2}
     millsight.preprocess("wear", source, tmp_path / "scratch", **labels, wear_limit_um=120)
     assert_same_tables(tmp_path / "dataset", tmp_path / "scratch")
@@ -54,13 +54,14 @@ def test_score_redoes_only_what_changed(steps, fleet, state_dataset, state_model
         rows.write_csv(tmp_path / f"logs/{machine}/monday.csv")
     model = shutil.copytree(state_model, tmp_path / "model")
     call = millsight.score, model, tmp_path / "logs", tmp_path / "results"
-    assert steps(*call) == {"Reading": 2, "Predicting": 2, "Answering": 2, "Concluding": 1}
+    assert steps(*call) == {"Reading": 2, "Comparing": 2, "Predicting": 2, "Answering": 2, "Concluding": 2}
+    assert steps(*call) == {}
 
     rows.with_columns(pl.col("time").str.replace("01-05", "01-06")).write_csv(tmp_path / "logs/m02/tuesday.csv")
-    assert steps(*call) == {"Reading": 1, "Predicting": 1, "Answering": 1, "Concluding": 1}
+    assert steps(*call) == {"Reading": 1, "Comparing": 1, "Predicting": 1, "Answering": 1, "Concluding": 2}
     assert steps(*call, tariff={"price_per_kwh": 0.2}) == {"Answering": 2, "Concluding": 1}
     millsight.train(state_dataset, model, arch="threshold")
-    assert steps(*call) == {"Predicting": 3, "Answering": 2, "Concluding": 1}
+    assert steps(*call) == {"Reading": 3, "Comparing": 2, "Predicting": 3, "Answering": 2, "Concluding": 2}
     millsight.score(model, tmp_path / "logs", tmp_path / "scratch")
     assert_same_tables(tmp_path / "results", tmp_path / "scratch")
 

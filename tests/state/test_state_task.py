@@ -174,8 +174,11 @@ def test_a_second_export_with_a_shifted_clock_changes_nothing_it_overlaps(score,
 
 
 def test_two_machines_in_one_folder_are_not_taken_for_one(score, log):
-    with pytest.raises(millsight.MillsightError, match=r"hall/lathe\.csv and hall/mill\.csv are both taken"):
-        score({"hall/lathe.csv": log, "hall/mill.csv": log.with_columns(pl.col("power_w").reverse())})
+    files = {"hall/lathe.csv": log, "hall/mill.csv": log.with_columns(pl.col("power_w").reverse())}
+    with pytest.raises(millsight.MillsightError, match=r"hall/lathe\.csv: is taken for machine hall, as is hall/mill"):
+        score(files)
+    outcome = score(files | {"saw/a.csv": log})
+    assert (list(outcome.rejects), outcome.table("machines")["machine"].to_list()) == (list(files), ["saw"])
 
 
 def test_each_stretch_keeps_its_own_rate_wherever_files_end(score, log):

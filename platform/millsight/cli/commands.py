@@ -91,6 +91,7 @@ def preprocess(
     window: o.Window = None,
     grid_hz: o.GridHz = None,
     wear_limit_um: o.WearLimit = None,
+    prune: o.PruneDataset = False,
     config: o.Config = None,
 ) -> None:
     """Turn raw cuts or power logs into a dataset."""
@@ -166,9 +167,10 @@ def score(
     unit: o.Unit = None,
     origin: o.Origin = None,
     wear_limit_um: o.WearLimit = None,
+    prune: o.PruneResults = False,
     config: o.Config = None,
 ) -> None:
-    """Turn raw files into answers. With --labels, measure the model too."""
+    """Turn raw files into answers, and add them to RESULTS. With --labels, measure the model too."""
     _call(api.score, locals())
 
 

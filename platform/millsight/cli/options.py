@@ -46,4 +46,9 @@ Checked = Annotated[str | None, Option("--from", metavar="LABELS", help="Keep it
 Since = Annotated[str | None, _option("Score from this ISO 8601 time, in the plant's zone.", "TIME")]
 Until = Annotated[str | None, _option("Score up to this time, not including it.", "TIME")]
 Machine = Annotated[str | None, _option("Only these machines.", "NAME,...")]
+PruneResults = Annotated[
+    bool,
+    Option("--prune", help="Remove the history that SOURCE no longer holds, within --since, --until and --machine."),
+]
+PruneDataset = Annotated[bool, Option("--prune", help="Let the dataset lose over a tenth of its files.")]
 At = Annotated[str | None, _option("With --machine, on results: the state and the units then running.", "TIME")]

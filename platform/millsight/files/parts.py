@@ -2,26 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from millsight.files import storage
-from millsight.files.stored import Part, Stored
+from millsight.files.stored import Part, Stored, read_part
 
 
 @contextmanager
 def _opened(stored: Stored, part: Part) -> Iterator[pq.ParquetFile]:
     filesystem, path = storage.locate(stored.url(part))
-    with filesystem.open(path, "rb") as stream:
-        yield pq.ParquetFile(stream)
+    try:
+        with filesystem.open(path, "rb") as stream:
+            yield pq.ParquetFile(stream)
+    except (OSError, pa.ArrowInvalid):
+        read_part(stored.url(part))  # if the part is at fault, this says so
+        raise
 
 
 def row_counts(stored: Stored) -> dict[str, int]:
-    """Of each table. A model's weights are no table."""
-    tables = sorted({part.table for part in stored.manifest.parts if part.name.endswith(".parquet")})
-    return {table: sum(part.rows for part in stored.parts(table)) for table in tables}
+    return {table: sum(part.rows for part in stored.parts(table)) for table in stored.tables}
 
 
 def parts_of(stored: Stored, table: str, group: str) -> list[Part]:
@@ -43,7 +46,16 @@ def batches(stored: Stored, part: Part, columns: list[str], *, rows: int) -> Ite
         yield from map(pl.DataFrame, file.iter_batches(rows, columns=columns))
 
 
-def tail(stored: Stored, part: Part, columns: list[str], *, rows: int) -> pl.DataFrame:
+def tail(stored: Stored, parts: list[Part], columns: list[str], *, rows: int) -> pl.DataFrame:
+    """The last rows of some parts together."""
+    tables: list[pl.DataFrame] = []
+    for part in reversed(parts):
+        if (wanted := rows - sum(map(len, tables))) or not tables:
+            tables.append(_tail(stored, part, columns, wanted))
+    return pl.concat(reversed(tables))
+
+
+def _tail(stored: Stored, part: Part, columns: list[str], rows: int) -> pl.DataFrame:
     with _opened(stored, part) as file:
         first, found = file.num_row_groups, 0
         while first and found < rows:
@@ -52,19 +64,34 @@ def tail(stored: Stored, part: Part, columns: list[str], *, rows: int) -> pl.Dat
         return pl.DataFrame(file.read_row_groups(range(first, file.num_row_groups), columns)).tail(rows).clone()
 
 
-def span(stored: Stored, part: Part) -> tuple[datetime, datetime] | None:
+def during(parts: list[Part], first: datetime, last: datetime) -> list[Part]:
+    """Those that may hold rows from these times: the parts of the periods between, and the nearest on either side."""
+    dated = [part for part in parts if part.period]
+    days = [moment.astimezone(UTC).date().isoformat() for moment in (first, last)]
+    start = sum(part.period < days[0][: len(part.period)] for part in dated)
+    stop = sum(part.period <= days[1] for part in dated)
+    return dated[max(start - 1, 0) : stop + 1] or parts
+
+
+def span(stored: Stored, parts: list[Part]) -> tuple[datetime, datetime] | None:
     """From the first ``start`` to the last ``end``. None where the logs had no clock."""
-    with _opened(stored, part) as file:
-        first, last = _spans(file).select(pl.min("start"), pl.max("end")).row(0)
+    dated = [part for part in parts if part.period and part.rows] or parts
+    spans = []
+    for part in (dated[0], dated[-1]):
+        with _opened(stored, part) as file:
+            spans.append(_spans(file))
+    first, last = pl.concat(spans).select(pl.min("start"), pl.max("end")).row(0)
     return (first, last) if first else None
 
 
-def containing(stored: Stored, part: Part, moment: datetime) -> pl.DataFrame:
+def containing(stored: Stored, parts: list[Part], moment: datetime) -> pl.DataFrame:
     """The rows from whose ``start`` to whose ``end`` a moment lies."""
-    holds = (pl.col("start") <= moment) & (pl.col("end") > moment)
-    with _opened(stored, part) as file:
-        groups = _spans(file).with_row_index().filter(holds)["index"].to_list()
-        return pl.DataFrame(file.read_row_groups(groups)).filter(holds)
+    holds, tables = (pl.col("start") <= moment) & (pl.col("end") > moment), []
+    for part in during(parts, moment, moment):
+        with _opened(stored, part) as file:
+            groups = _spans(file).with_row_index().filter(holds)["index"].to_list()
+            tables.append(pl.DataFrame(file.read_row_groups(groups)).filter(holds))
+    return pl.concat(tables)
 
 
 def _spans(file: pq.ParquetFile) -> pl.DataFrame:

@@ -19,7 +19,10 @@ class Slice:
     file: str
     key: str
     facts: dict[str, Any]
+    digest: str
+    """Of its arrays."""
     url: str
+    """Empty if the arrays are not at hand."""
     start: int
     end: int
 

@@ -1,5 +1,6 @@
 """Find the input files under a SOURCE: a folder, a single file or a zip archive, on any fsspec URL."""
 
+import os
 import posixpath
 import re
 import stat
@@ -9,24 +10,32 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from natsort import natsort_keygen
 
-from millsight.errors import MillsightError, UsageError
+from millsight.errors import MillsightError, UsageError, raise_if_storage_failed
 from millsight.files import inventory, storage
 
 OUTPUT_MARKER = ".millsight"
 """The file that marks a folder as one of our outputs, which is never read as a source."""
 
-_DATA = re.compile(
-    r"\.(?:(?:csv|tsv|txt|dat|log)(?:\.(?:gz|zst|zstd|bz2|xz))?|gz|zst|parquet|pq|tdms|xlsx?|zip)$", re.I
-)
+TEXT_ENDING = r"\.(?:csv|tsv|txt|dat|log)(?:[-._]\d[-_\d]*|\.old)?"
+"""With the number or date that a rotated log is given, as in ``power.csv.1`` and ``power.csv-20260105``."""
+_DATA = re.compile(rf"(?:{TEXT_ENDING}(?:\.(?:zstd|bz2|xz))?|\.(?:gz|zst|parquet|pq|tdms|xlsx?|zip))$", re.I)
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/|\$RECYCLE\.BIN/|System Volume Information/|_temporary/)")
 _PROSE = re.compile(r"(?:^|/)(?:(?:read_?me|licen[cs]e|changelog)[^/]*|(?:notes?|\w*sums)\.txt)$", re.I)
 
-Listing = dict[str, tuple[int, str]]
-"""Size and version stamp by relative path."""
+
+class _Entry(NamedTuple):
+    size: int
+    stamp: str
+    """Changes with the file's version."""
+    problem: str = ""
+
+
+Listing = dict[str, _Entry]
+"""By relative path."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class SourceFile:
     """Changes when the content does."""
     member: str | None = None
     """The path inside the archive."""
+    problem: str = ""
+    """Why it cannot be opened, where the listing shows that."""
 
 
 def source_file(url: str) -> SourceFile:
@@ -60,21 +71,23 @@ def list_source(url: str) -> list[SourceFile]:
     """Every data file of a folder, file or zip archive, in natural name order. Exports among others are none."""
     url = storage.absolute(url)
     if _info(url)["type"] == "directory":
-        listing = dict(_walk(Path(url))) if storage.is_local(url) else _find(url)
+        listing = dict(_walk(url)) if storage.is_local(url) else _find(url)
         found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in _data_names(listing)]
         exports = _exports(url, listing)
         found = [file for file in found if exports.get(file.name) != file.fingerprint] or found
         files = [member for file in found for member in _unpack(file, prefix=f"{file.name}/")]
     else:
         files = _unpack(source_file(url), prefix="")
-    if not files:
-        raise MillsightError(f"{url} holds no data files (CSV or other delimited text, Parquet, TDMS or xlsx)")
     natural = natsort_keygen()
     return sorted(files, key=lambda file: (natural(file.name.casefold()), file.name))
 
 
-def _source_file(name: str, url: str, size: int, stamp: str) -> SourceFile:
-    return SourceFile(unicodedata.normalize("NFC", name), url, size, f"{size}-{stamp}")
+def no_data_files(url: str) -> MillsightError:
+    return MillsightError(f"{url} holds no data files (CSV or other delimited text, Parquet, TDMS or xlsx)")
+
+
+def _source_file(name: str, url: str, size: int, stamp: str, problem: str = "") -> SourceFile:
+    return SourceFile(unicodedata.normalize("NFC", name), url, size, f"{size}-{stamp}", problem=problem)
 
 
 def _info(url: str) -> dict[str, Any]:
@@ -87,32 +100,36 @@ def _info(url: str) -> dict[str, Any]:
 
 
 def _stamp(info: dict[str, Any]) -> str:
-    keys = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "updated", "created")
+    keys = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "modify", "updated", "created")
     return next((str(info[key]).strip('"') for key in keys if info.get(key)), "")
 
 
-def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[str, tuple[int, str]]]:
+def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, _Entry]]:
     """List a local folder through its symbolic links, except those that lead back up."""
-    above = (*above, folder.resolve())
-    for path in folder.iterdir():
-        if path.name not in (OUTPUT_MARKER, inventory.EXPORTED) and _HIDDEN.match(f"{path.name}/"):
-            continue
+    above = (*above, os.path.realpath(folder))
+    with os.scandir(folder) as entries:
+        shown = [e for e in entries if e.name in (OUTPUT_MARKER, inventory.EXPORTED) or not _HIDDEN.match(f"{e.name}/")]
+    for entry in shown:
+        name = prefix + entry.name
         try:
-            status = path.stat()
-        except OSError:
-            if path.is_symlink() and not _DATA.search(path.name):
-                continue
-            raise
-        if stat.S_ISREG(status.st_mode):
-            yield prefix + path.name, (status.st_size, str(status.st_mtime_ns))
-        elif stat.S_ISDIR(status.st_mode) and path.resolve() not in above:
-            yield from _walk(path, f"{prefix}{path.name}/", above)
+            status = entry.stat()
+        except OSError as error:
+            if entry.is_symlink():
+                yield name, _Entry(0, "", f"is a link to {Path(entry.path).readlink()}: {error.strerror}")
+            elif not isinstance(error, FileNotFoundError):
+                yield name, _Entry(0, "", f"cannot be read: {error.strerror}")
+            continue
+        problem = "" if os.access(entry.path, os.R_OK) else "cannot be read: Permission denied"
+        if stat.S_ISREG(status.st_mode) or (problem and entry.name != "lost+found"):
+            yield name, _Entry(status.st_size, str(status.st_mtime_ns), problem)
+        elif stat.S_ISDIR(status.st_mode) and not problem and os.path.realpath(entry.path) not in above:
+            yield from _walk(entry.path, f"{name}/", above)
 
 
 def _find(url: str) -> Listing:
     filesystem, path = storage.locate(url)
     return {
-        name.removeprefix(path).lstrip("/"): (info["size"], _stamp(info))
+        name.removeprefix(path).lstrip("/"): _Entry(info["size"], _stamp(info))
         for name, info in filesystem.find(path, detail=True).items()
     }
 
@@ -132,22 +149,24 @@ def _data_names(listing: Listing) -> list[str]:
     outputs = tuple(name.removesuffix(OUTPUT_MARKER) for name in listing if name.rpartition("/")[2] == OUTPUT_MARKER)
     return [
         name
-        for name in listing
-        if _DATA.search(name) and not (_HIDDEN.search(name) or _PROSE.search(name) or name.startswith(outputs))
+        for name, entry in listing.items()
+        if (_DATA.search(name) or (entry.problem and not posixpath.splitext(name)[1]))
+        and not (_HIDDEN.search(name) or _PROSE.search(name) or name.startswith(outputs))
     ]
 
 
 def _unpack(file: SourceFile, *, prefix: str) -> list[SourceFile]:
     """The members of a zip archive. Any other file stands for itself, as does a broken archive, to be rejected."""
-    if not file.name.lower().endswith(".zip"):
+    if file.problem or not file.name.lower().endswith(".zip"):
         return [file]
     filesystem, path = storage.locate(file.url)
     try:
         with filesystem.open(path, "rb") as stream, zipfile.ZipFile(stream) as archive:
             members = {re.sub(r"^(?:\.?/)+", "", info.filename.replace("\\", "/")): info for info in archive.infolist()}
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise_if_storage_failed(error)
         return [file]
-    listing = {name: (info.file_size, f"{info.CRC:08x}") for name, info in members.items()}
+    listing = {name: _Entry(info.file_size, f"{info.CRC:08x}") for name, info in members.items()}
     return [
         replace(_source_file(prefix + name, file.url, *listing[name]), member=members[name].filename)
         for name in _data_names(listing)

@@ -3,12 +3,13 @@
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -131,20 +132,43 @@ def create(url: str, content: bytes) -> None:
         filesystem.pipe_file(path, content, mode="create")
 
 
-def names_under(url: str) -> list[str]:
+class File(NamedTuple):
+    size: int
+    modified: float
+    """In seconds since 1970; 0 where the store does not say."""
+
+
+def files_under(url: str) -> dict[str, File]:
     """Every file below a folder, relative to it. A folder that does not exist has none, and a file has one: ""."""
     filesystem, path = locate(url)
     if is_local(url):
-        return [""] if Path(path).is_file() else _local_names(path)
-    # A web console's "new folder" is an object whose name ends in a slash.
-    found = filesystem.find(path, detail=True).items()
-    files = [name for name, info in found if info["type"] != "directory" and not name.endswith("/")]
-    return [name.removeprefix(path).lstrip("/") for name in files]
+        return {"": File(0, 0)} if Path(path).is_file() else dict(_local_files(path))
+    return {
+        name.removeprefix(path).lstrip("/"): File(info["size"], _modified(info))
+        for name, info in filesystem.find(path, detail=True).items()
+        if info["type"] != "directory" and not name.endswith("/")  # as a web console's "new folder" does
+    }
 
 
-def _local_names(root: str) -> list[str]:
+def names_under(url: str) -> list[str]:
+    return sorted(files_under(url))
+
+
+def _modified(info: dict[str, Any]) -> float:
+    time = info.get("LastModified") or info.get("last_modified") or info.get("mtime")
+    return time.timestamp() if isinstance(time, datetime) else 0
+
+
+def _local_files(folder: str, prefix: str = "") -> Iterator[tuple[str, File]]:
     """Unlike fsspec's ``find``, this survives a file that another writer renames meanwhile."""
-    return sorted(str(Path(folder, name).relative_to(root)) for folder, _, names in os.walk(root) for name in names)
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _local_files(entry.path, f"{prefix}{entry.name}/")
+            elif not entry.is_dir():
+                with suppress(FileNotFoundError):
+                    status = entry.stat()
+                    yield prefix + entry.name, File(status.st_size, status.st_mtime)
 
 
 def move(pairs: list[tuple[str, str]]) -> None:

@@ -6,16 +6,23 @@ from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import to_json
 
 from millsight.errors import MillsightError
 from millsight.files import storage
 from millsight.files.keys import content_key
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-PART_NAME = r"[a-z_]+/[0-9a-f]{24}\.(parquet|safetensors)"
+HISTORY = "history/"
+"""The tables below this folder are the records from which results are kept up to date."""
+PART_NAME = rf"({HISTORY})?[a-z_]+/([0-9-]+-)?[0-9a-f]{{24}}\.(parquet|safetensors)"
 
 Kind = Literal["dataset", "model", "results", "evaluation", "sweep"]
+
+
+class UnreadableError(MillsightError):
+    """A manifest is absent or damaged."""
 
 
 class Part(BaseModel):
@@ -23,13 +30,23 @@ class Part(BaseModel):
 
     name: str = Field(pattern=f"^{PART_NAME}$")
     rows: int = 0
+    size: int = 0
+    """In bytes."""
     group: str | None = None
+    period: str = ""
+    """The UTC day or month that it holds, such as 2026-01-05 or 2026-01."""
+    extent: float = 0
+    """How much history it holds, in seconds or cuts, where that cannot be derived from other parts."""
     classes: list[int] = []
     """How many labelled samples of each class it holds."""
 
     @property
+    def is_format_1(self) -> bool:
+        return not self.size
+
+    @property
     def table(self) -> str:
-        return self.name.partition("/")[0]
+        return self.name.rpartition("/")[0]
 
 
 class Manifest(BaseModel):
@@ -46,10 +63,33 @@ class Manifest(BaseModel):
     inputs: dict[str, str] = {}
     """The fingerprint of each input."""
     parts: list[Part] = []
+    lost: list[Part] = []
+    """Parts of results that were found damaged or missing, and could not be rebuilt."""
+
+
+def is_intact(name: str, content: bytes) -> bool:
+    """Every stored file is named after its content."""
+    return f"{content_key(content)}." in name.rpartition("/")[2]
+
+
+def damaged(url: str) -> MillsightError:
+    return MillsightError(
+        f"{url} is damaged or gone. Run the command that wrote it again, which rebuilds it if it can."
+    )
+
+
+def read_part(url: str) -> bytes:
+    try:
+        content = storage.read_bytes(url)
+    except FileNotFoundError:
+        raise damaged(url) from None
+    if not is_intact(url, content):
+        raise damaged(url)
+    return content
 
 
 def read_parquet(url: str) -> pl.DataFrame:
-    return pl.read_parquet(storage.read_bytes(url))
+    return pl.read_parquet(read_part(url))
 
 
 @dataclass(frozen=True)
@@ -69,9 +109,9 @@ class Stored:
                 )
             manifest = Manifest.model_validate(content)
         except (FileNotFoundError, NotADirectoryError):
-            raise MillsightError(f"{folder} holds no finished Millsight {wanted}: it has no {MANIFEST}.") from None
+            raise UnreadableError(f"{folder} holds no finished Millsight {wanted}: it has no {MANIFEST}.") from None
         except (ValueError, ValidationError, KeyError, TypeError):
-            raise MillsightError(f"{folder}/{MANIFEST} is damaged, or is not Millsight's.") from None
+            raise UnreadableError(f"{folder}/{MANIFEST} is damaged, or is not Millsight's.") from None
         if kind and manifest.kind != kind:
             raise MillsightError(f"{folder} holds Millsight's {manifest.kind}, where its {kind} is needed.")
         return cls(folder, manifest)
@@ -79,7 +119,13 @@ class Stored:
     @property
     def version(self) -> str:
         """Changes when the settings or the content do."""
-        return content_key(self.manifest.model_dump_json(include={"settings", "parts"}).encode())
+        return content_key(to_json([self.manifest.settings, [part.name for part in self.manifest.parts]]))
+
+    @property
+    def tables(self) -> list[str]:
+        """Those meant for users. A model's weights are no table."""
+        names = {part.table for part in self.manifest.parts if part.name.endswith(".parquet")}
+        return sorted(name for name in names if not name.startswith(HISTORY))
 
     def parts(self, table: str) -> list[Part]:
         return [part for part in self.manifest.parts if part.table == table]
@@ -90,11 +136,5 @@ class Stored:
     def table(self, name: str) -> pl.DataFrame:
         """A whole table, in memory."""
         if not self.parts(name):
-            tables = ", ".join(sorted({part.table for part in self.manifest.parts}))
-            raise MillsightError(f"{self.folder} has no table {name!r}; it has {tables}.")
-        try:
-            return pl.concat(read_parquet(self.url(part)) for part in self.parts(name))
-        except FileNotFoundError:
-            raise MillsightError(
-                f"Part of {self.folder}/{name} is gone: a later run replaced it, or it was deleted. Run it again."
-            ) from None
+            raise MillsightError(f"{self.folder} has no table {name!r}; it has {', '.join(self.tables)}.")
+        return pl.concat(storage.in_threads(read_parquet, map(self.url, self.parts(name))))

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from millsight.files.keys import key
-from millsight.files.output import Record, Staging
+from millsight.files.staging import Record, Staging
 from millsight.files.stored import Stored
 from millsight.learning.architecture import Examples, Fitted, Session
 from millsight.learning.fitting import Fit, tally_examples

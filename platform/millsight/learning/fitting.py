@@ -119,8 +119,8 @@ class Fit:
         for group in groups:
             own = (_recordings(self.dataset, part) for part in parts if part.group == group)
             predicted = [task.predict(recordings, model, settings, budget=budget) for recordings in own]
-            tables, tally = task.answer(stack(predicted), self.card.transform, settings)
-            answers.append(tables[task.answers])
+            rows, tally = task.answer(pl.concat(predicted), self.card.transform, settings)
+            answers.append(rows)
             tallies.append(tally)
         return pl.concat(answers), add(tallies)
 
@@ -140,7 +140,3 @@ def tally_examples(model: Model, examples: Examples) -> Tally:
         {"confusion": confusion(chunk["y"], model.classify(chunk["x"]).argmax(1), classes=classes)}
         for chunk in examples.chunks()
     )
-
-
-def stack(tables: list[Tables]) -> Tables:
-    return {name: pl.concat(each[name] for each in tables) for name in tables[0]}

@@ -8,11 +8,9 @@ import numpy as np
 import safetensors.numpy
 
 from millsight.arrays import Weights
-from millsight.errors import MillsightError, UsageError
-from millsight.files import storage
-from millsight.files.keys import content_key
-from millsight.files.output import Staging
-from millsight.files.stored import Part, Stored
+from millsight.errors import UsageError
+from millsight.files.staging import Staging
+from millsight.files.stored import Part, Stored, read_part
 from millsight.learning.architecture import Architecture, Card, Classifier
 from millsight.settings import Range, Recipe, Settings, Space, check
 from millsight.task import task_named
@@ -87,15 +85,13 @@ class Model:
 
     def save(self, staging: Staging) -> Part:
         arrays = self.weights | {_CALIBRATION + name: array for name, array in self.calibration.items()}
-        return Part(name=staging.put("weights", to_bytes(arrays), suffix="safetensors"))
+        content = to_bytes(arrays)
+        return Part(name=staging.put("weights", content, suffix="safetensors"), size=len(content))
 
     @classmethod
     def load(cls, stored: Stored) -> Self:
         (part,) = stored.parts("weights")
-        content = storage.read_bytes(stored.url(part))
-        if content_key(content) not in part.name:
-            raise MillsightError(f"{stored.url(part)} is damaged: its content does not match its name.")
-        arrays = safetensors.numpy.load(content)
+        arrays = safetensors.numpy.load(read_part(stored.url(part)))
         calibration = {
             name.removeprefix(_CALIBRATION): arrays.pop(name) for name in list(arrays) if name.startswith(_CALIBRATION)
         }

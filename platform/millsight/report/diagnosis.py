@@ -10,6 +10,7 @@ from millsight.errors import UsageError
 from millsight.files import parts
 from millsight.files.reading.names import listed
 from millsight.files.stored import Part, Stored
+from millsight.history import by_group
 from millsight.report.wording import number, percent, words
 from millsight.settings import Settings
 from millsight.state.selection import moment_ns
@@ -25,39 +26,39 @@ def diagnose(stored: Stored, settings: Settings, at: str) -> list[Entries]:
     """For each machine asked for. ``at`` is an ISO 8601 time or, for logs with no clock, seconds into each file."""
     zone = settings.timezone or stored.manifest.settings.get("timezone") or "UTC"
     found = []
-    for part in _parts_asked(stored, settings.machine):
-        span = parts.span(stored, part)
-        found += [_on_clock(stored, part, at, zone, span)] if span else _in_files(stored, part, at)
+    for own in _parts_asked(stored, tuple(map(settings.machine_named, settings.machine))):
+        span = parts.span(stored, own)
+        found += [_on_clock(stored, own, at, zone, span)] if span else _in_files(stored, own[0], at)
     return found
 
 
-def _parts_asked(stored: Stored, asked: tuple[str, ...]) -> list[Part]:
-    known = {str(part.group): part for part in stored.parts("intervals")}
+def _parts_asked(stored: Stored, asked: tuple[str, ...]) -> list[list[Part]]:
+    known = by_group(stored.parts("intervals"))
     choices = listed(list(known), most=20)
     if not asked and len(known) > 1:
         raise UsageError(f"--at needs --machine, one of {choices}.")
-    any_case = {name.casefold(): part for name, part in known.items()}
+    any_case = {name.casefold(): own for name, own in known.items()}
     if unknown := [name for name in asked if name.casefold() not in any_case]:
         raise UsageError(f"{stored.folder} has no machine {unknown[0]!r}; it has {choices}.")
     return [known.get(name) or any_case[name.casefold()] for name in asked or known]
 
 
-def _on_clock(stored: Stored, part: Part, at: str, zone: str, span: tuple[datetime, datetime]) -> Entries:
+def _on_clock(stored: Stored, own: list[Part], at: str, zone: str, span: tuple[datetime, datetime]) -> Entries:
     def between(start: datetime, end: datetime) -> str:
         return f"{_shown(start, zone)} to {_shown(end, zone)}"
 
     try:
         moment = _EPOCH + timedelta(microseconds=moment_ns(at, zone) // 1000)
-        entries = {"machine": str(part.group), "at": f"{_shown(moment, zone)} ({zone})"}
+        entries = {"machine": str(own[0].group), "at": f"{_shown(moment, zone)} ({zone})"}
     except OverflowError:
         raise UsageError(f"{at!r} is not a time that a log can hold.") from None
-    rows = parts.containing(stored, part, moment)
+    rows = parts.containing(stored, own, moment)
     if rows.is_empty():
         return entries | {"state": "no data: outside this machine's logs", "logged": between(*span)}
     row = rows.row(0, named=True)
     entries |= _doing(row, between(row["start"], row["end"]), (row["end"] - row["start"]).total_seconds())
     alerts = stored.table("alerts").filter(
-        pl.col("machine") == part.group, pl.col("start") <= moment, pl.col("end") > moment
+        pl.col("machine") == own[0].group, pl.col("start") <= moment, pl.col("end") > moment
     )
     in_force = [f"{message} ({between(*ends)})" for message, *ends in alerts.select("message", "start", "end").rows()]
     return entries | {"alert": " ".join(in_force) or "none in force"}

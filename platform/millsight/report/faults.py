@@ -45,9 +45,9 @@ def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
 
 def _evidence(stored: Stored, alert: dict[str, Any], zone: str) -> Chart:
     state, own = FIRST_STATE[alert["unit"]], parts.parts_of(stored, "profile", alert["machine"])
-    levels = pl.concat(parts.read(stored, part, ["start", "state", "low"]) for part in own).filter(
-        pl.col("state") == state, pl.col("start").is_between(alert["start"] - _BEFORE, alert["end"] + _AFTER)
-    )
+    shown = alert["start"] - _BEFORE, alert["end"] + _AFTER
+    levels = pl.concat(parts.read(stored, part, ["start", "state", "low"]) for part in parts.during(own, *shown))
+    levels = levels.filter(pl.col("state") == state, pl.col("start").is_between(*shown))
     during = levels["start"].is_between(alert["start"], alert["end"], closed="left")
     traces = [
         go.Scatter(

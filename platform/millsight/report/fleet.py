@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files import storage
-from millsight.files.stored import Stored, read_parquet
+from millsight.files.stored import Stored
 from millsight.report import accuracy, faults, timelines
 from millsight.report.blocks import COLOURS, Bar, Block, Legend, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, chart, lanes
@@ -27,7 +26,7 @@ def page(stored: Stored) -> Page:
     settings = stored.manifest.settings
     zone, currency = settings.get("timezone") or "UTC", settings["tariff"]["currency"]
     machines, alerts = stored.table("machines"), stored.table("alerts")
-    days = pl.concat(storage.in_threads(read_parquet, map(stored.url, stored.parts("daily"))))
+    days = stored.table("daily")
     logged = days.filter(pl.col("state") != NO_DATA)
     by_state = logged.group_by("state").agg(*map(total, _AMOUNTS)).sort(pl.col("state").cast(pl.Enum(STATES)))
     measure = "energy_kwh" if logged["energy_kwh"].sum() else "hours"

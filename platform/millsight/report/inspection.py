@@ -8,7 +8,7 @@ from millsight.files import storage
 from millsight.files.parts import row_counts
 from millsight.files.reading import LogOptions, describe
 from millsight.files.reading.names import listed
-from millsight.files.sources import OUTPUT_MARKER, SourceFile, list_source
+from millsight.files.sources import OUTPUT_MARKER, SourceFile, list_source, no_data_files
 from millsight.files.stored import Stored
 from millsight.outcome import Outcome
 from millsight.report.diagnosis import diagnose
@@ -43,10 +43,13 @@ def _output(path: str) -> Stored | None:
 
 
 def _source(path: str, settings: Settings) -> Outcome:
-    files = list_source(path)
+    listing = list_source(path)
+    rejects = {file.name: file.problem for file in listing if file.problem}
+    if not (files := [file for file in listing if not file.problem]):
+        raise no_data_files(path)
     options = LogOptions(settings.columns, settings.rate, settings.timezone, settings.date_order, settings.unit)
     if len(files) == 1:
-        return Outcome(facts=[describe(files[0], options)])
+        return Outcome(facts=[describe(files[0], options)], rejects=rejects)
     shown = _samples(files)
     folders = list(dict.fromkeys(filter(None, (posixpath.dirname(file.name) for file in files))))
     endings = Counter(posixpath.splitext(file.name)[1].lower() for file in files)
@@ -57,7 +60,8 @@ def _source(path: str, settings: Settings) -> Outcome:
         "folders": listed(folders, most=10) or "none",
     }
     rest = f"Not opened: {count(len(files) - len(shown), 'file')}. Inspect any file by its own path."
-    return Outcome(facts=[summary, *(describe(file, options) for file in shown)], notes=[rest] * (shown != files))
+    facts = [summary, *(describe(file, options) for file in shown)]
+    return Outcome(facts=facts, rejects=rejects, notes=[rest] * (shown != files))
 
 
 def _samples(files: list[SourceFile]) -> list[SourceFile]:

@@ -24,9 +24,11 @@ _COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
 
 def section(stored: Stored, machines: list[str], zone: str, which: str) -> Section:
     """``which`` says which machines these are, if not all."""
-    own = [part for machine in machines for part in parts.parts_of(stored, "intervals", machine)]
-    tails = [parts.tail(stored, part, _COLUMNS, rows=MOST_INTERVALS // len(own)) for part in own]
-    shortened = [rows["start"].min() for part, rows in zip(own, tails, strict=True) if part.rows > len(rows)]
+    own = [found for machine in machines if (found := parts.parts_of(stored, "intervals", machine))]
+    tails = [parts.tail(stored, each, _COLUMNS, rows=MOST_INTERVALS // len(own)) for each in own]
+    shortened = [
+        rows["start"].min() for each, rows in zip(own, tails, strict=True) if sum(p.rows for p in each) > len(rows)
+    ]
     latest = pl.concat(tails)
     clocked, unclocked = latest.drop_nulls("start"), latest.filter(pl.col("start").is_null())
     charts: list[Block] = []
@@ -53,9 +55,9 @@ def section(stored: Stored, machines: list[str], zone: str, which: str) -> Secti
 def _overview(stored: Stored, machines: list[str], zone: str) -> list[Chart]:
     most_rows = len(STATES) * int(OVERVIEW.total_seconds()) // QUARTER_S
     quarters = pl.concat(
-        parts.tail(stored, part, ["machine", "start", "state", "seconds"], rows=most_rows)
+        parts.tail(stored, own, ["machine", "start", "state", "seconds"], rows=most_rows)
         for machine in machines
-        for part in parts.parts_of(stored, "profile", machine)
+        if (own := parts.parts_of(stored, "profile", machine))
     )
     if quarters.is_empty():
         return []

@@ -17,13 +17,15 @@ from millsight.vocabulary import STAGES
 from millsight.wear.life import ACTIONS
 
 MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
-_URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2), strict=True))
+_URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2, 2), strict=True))
 
 
 def page(stored: Stored) -> Page:
     tools = stored.table("tools")
     limit_um, has_wear = tools["limit_um"][0], bool(tools["wear_um"].count())
-    now, soon, check, keep = (tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS)
+    now, soon, check, keep, replaced = (
+        tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS
+    )
     unlike = "far outside the range seen in training" if check else ""
     reasons = (
         (
@@ -35,6 +37,7 @@ def page(stored: Stored) -> Page:
         if has_wear
         else ("in the severe stage", "", unlike, "not yet in the severe stage")
     )
+    before = "earlier tools, whose history is kept" * bool(replaced)
     return Page(
         title="Tool wear",
         scope=f"{count(len(tools), 'tool')} · {count(parts.row_counts(stored)['cuts'], 'cut')}",
@@ -51,7 +54,9 @@ def page(stored: Stored) -> Page:
         tiles=[
             *(
                 Tile(f"{len(names):,}", label(action), reason)
-                for names, action, reason in zip((now, soon, check, keep), ACTIONS, reasons, strict=True)
+                for names, action, reason in zip(
+                    (now, soon, check, keep, replaced), ACTIONS, (*reasons, before), strict=True
+                )
                 if reason
             ),
             *accuracy.wear_tiles(stored.manifest.details["metrics"], stored.manifest),

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from millsight.files.output import Record, claim
+from millsight.files.output import claim
+from millsight.files.staging import Record
 from millsight.files.stored import Manifest, Stored
 from millsight.learning.experiment import Experiment
 from millsight.learning.fitting import Fit, labelled_groups

@@ -15,20 +15,20 @@ import safetensors.numpy
 from millsight.errors import MillsightError, UsageError
 from millsight.files import storage
 from millsight.files.keys import key
-from millsight.files.output import Record
+from millsight.files.staging import Record
 from millsight.files.stored import read_parquet
 from millsight.outcome import Outcome
 from millsight.report.review import SIGNATURE, review_page
 from millsight.settings import Settings
 from millsight.stages.scan import Scan, scan
-from millsight.stages.spread import Job, one_by_one, spread
+from millsight.stages.spread import one_by_one, spread
 from millsight.state.drafting import sheet, stretches
 from millsight.state.drafting.adapting import adapt
 from millsight.state.drafting.features import BEAT_HZ, SLOWEST_HZ, Scale
 from millsight.state.drafting.labeller import Labeller, evenly
 from millsight.state.drafting.network import to_bytes
 from millsight.state.transform import SECOND, StateTransform
-from millsight.task import Unit
+from millsight.task import Job, Unit
 from millsight.vocabulary import STATES
 
 _SAMPLED_UNITS = 16
@@ -51,9 +51,9 @@ def label(source: str, labels: str, settings: Settings, *, review: bool) -> Outc
 
     settings = settings.model_copy(update={"labels": labels if exists else settings.start_from})
     with _work_folder(labels) as folder, scan("state", source, folder, "results", settings) as read:
+        _require_files_of_one_machine(read.all_units())
         labeller = Labeller(StateTransform(**read.arranged.transform), read.output.staging)
-        _require_files_of_one_machine(read.arranged.units)
-        outcome = Outcome(rejects=read.arranged.rejects, notes=read.manifest.notes)
+        outcome = Outcome(rejects=read.arranged.rejects, notes=read.manifest("results").notes)
         if exists:
             rows = sheet.read(labels, settings)
             outcome += Outcome(notes=[f"{labels} exists, so the page shows it and nothing was drafted."])

@@ -1,27 +1,46 @@
-"""Raw files to a dataset."""
+"""Raw files to a dataset, which mirrors its source."""
 
 from functools import partial
 
+from millsight.errors import MillsightError
 from millsight.files.keys import key
-from millsight.files.output import Record, Staging
-from millsight.files.stored import Stored
+from millsight.files.reading.names import listed
+from millsight.files.staging import Record, Staging
+from millsight.files.stored import Manifest, Stored
 from millsight.settings import Settings
 from millsight.stages.scan import no_label_on_data, scan
-from millsight.stages.spread import Job, one_by_one, spread
-from millsight.task import Transform, Unit, task_named
+from millsight.task import Job, Transform, Unit, task_named
+
+MOST_LOST = 0.1
+"""The share of its files that a dataset may lose in one run without ``prune``."""
 
 
-def preprocess(task_name: str, source: str, dataset: str, settings: Settings) -> Stored:
+def preprocess(task_name: str, source: str, dataset: str, settings: Settings, *, prune: bool = False) -> Stored:
     with scan(task_name, source, dataset, "dataset", settings) as read:
-        transform, output = read.arranged.transform, read.output
-        storing = key("store", transform)
-        jobs = [Job(key(storing, unit.key), unit.cost, unit) for unit in read.arranged.units]
-        store = one_by_one(partial(_store, task_name, transform, output.staging))
-        records = spread(store, jobs, output, title="Writing samples")
+        units, manifest, output = read.all_units(), read.manifest("dataset"), read.output
+        manifest.details["digests"] = read.digests()
+        if output.previous and not prune:
+            _require_few_lost(dataset, output.previous, manifest)
+        storing = key("store", manifest.settings)
+        jobs = [Job(key(storing, unit.key), unit.cost, unit) for unit in units]
+        records = read.run(partial(_store, task_name, manifest.settings, output.staging), jobs, title="Writing samples")
         parts = [part for record in records for part in record.parts]
         if settings.labels and not any(any(part.classes) for part in parts):
             raise no_label_on_data(settings)
-        return read.commit(parts)
+        return read.commit(manifest, parts)
+
+
+def _require_few_lost(dataset: str, before: Manifest, now: Manifest) -> None:
+    """A file is not lost if its content is there under a new name. Format 1 knows a file by its fingerprint only."""
+    used, held = now.details["digests"], before.details.get("digests") or dict.fromkeys(before.inputs)
+    arrived = {mark for name in used.keys() - held.keys() for mark in (used[name], now.inputs[name])}
+    present = used if "digests" in before.details else now.inputs
+    lost = [name for name in held if name not in present and not {held[name], before.inputs[name]} & arrived]
+    if len(lost) > MOST_LOST * len(held):
+        raise MillsightError(
+            f"{dataset} would lose {len(lost):,} of its {len(held):,} files, which are gone or cannot be used: "
+            f"{listed(lost, most=3)}. Check the source, or add --prune to drop them."
+        )
 
 
 def _store(task_name: str, transform: Transform, staging: Staging, unit: Unit) -> Record:

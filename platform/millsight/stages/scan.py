@@ -1,52 +1,140 @@
 """The file scope, shared by every stage that takes raw files: read what is new, and arrange all of it into units."""
 
-import json
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import polars as pl
 from natsort import natsorted
-from pydantic_core import to_json
 
-from millsight.errors import MillsightError, UnusableFileError
+from millsight.errors import MillsightError
 from millsight.files import storage
 from millsight.files.inventory import SIMULATED
-from millsight.files.keys import key
-from millsight.files.output import Output, Record, Staging, claim
-from millsight.files.slices import Slice, pack
-from millsight.files.sources import SourceFile, list_source, source_file
-from millsight.files.stored import Kind, Manifest, Part, Stored
+from millsight.files.keys import content_key, key
+from millsight.files.output import Output, claim
+from millsight.files.slices import Slice
+from millsight.files.sources import SourceFile, list_source, no_data_files, source_file
+from millsight.files.staging import Record
+from millsight.files.stored import MANIFEST, Kind, Manifest, Part, Stored
 from millsight.settings import Settings
+from millsight.stages.intake import Intake, probe
 from millsight.stages.sharing import require_shared
-from millsight.stages.spread import Job, spread
-from millsight.task import Arrangement, Piece, Reader, Transform, task_named
+from millsight.stages.spread import one_by_one, spread
+from millsight.task import Arrangement, Job, Transform, Unit, task_named
 
-Facts = dict[str, Any]
-_FILE_COST = 500_000
-"""Opening and sniffing a file takes as long as parsing this many bytes."""
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class Scan:
     """A source that has been read, and the output that is being made of it."""
 
-    output: Output
-    arranged: Arrangement
-    manifest: Manifest
-    """All that the file scope knows. A stage adds its parts and details."""
+    def __init__(
+        self,
+        task: str,
+        source: str,
+        files: list[SourceFile],
+        output: Output,
+        settings: Settings,
+        fixed: Transform | None,
+    ) -> None:
+        self.source, self.files, self.output = source, files, output
+        self._task_name, self._task, self._settings, self._fixed = task, task_named(task), settings, fixed
+        self._labels = [source_file(settings.labels)] if settings.labels else []
+        self._history = output.previous if fixed else None
+        readable = [file for file in files if not file.problem]
+        self._survey = self._task.survey(readable, settings, fixed, partial(probe, output))
+        self.intake = Intake(self._survey.reader, output, {file.name: file.problem for file in files if file.problem})
+        self._slices = self.intake.read(self._survey.files)
+        self.arranged = self._arrange()
 
-    def commit(self, parts: list[Part], *, notes: list[str] | None = None, **fields: Any) -> Stored:
+    def fetch(self, slices: list[Slice]) -> list[Slice]:
+        return self.intake.fetch(slices)
+
+    def run(self, work: Callable[[T], Record], jobs: Sequence[Job[T]], *, title: str) -> list[Record]:
+        return spread(one_by_one(work), jobs, self.output, title=title)
+
+    def prepare(self, units: list[Unit]) -> list[Unit] | None:
+        """The units with their arrays. None if that rejects a file: the rest have then been arranged anew."""
+        fetched = {piece.key: piece for piece in self.fetch([piece for unit in units for piece in unit.slices])}
+        if self.intake.rejects.keys() <= self.arranged.rejects.keys():
+            units = [replace(unit, slices=[fetched[piece.key] for piece in unit.slices]) for unit in units]
+            if not self._mark_conflicts([unit for unit in units if unit.overlaps]):
+                return units
+        self.arranged = self._arrange()
+        return None
+
+    def all_units(self) -> list[Unit]:
+        while (units := self.prepare(self.arranged.units)) is None:
+            pass
+        return units
+
+    def digests(self) -> dict[str, str]:
+        """For each file in use, a name for what was read from it."""
+        of_file: dict[str, list[str]] = {}
+        for piece in self._slices:
+            if piece.file not in self.arranged.rejects:
+                of_file.setdefault(piece.file, []).append(piece.digest)
+        return {name: content_key("".join(digests).encode()) for name, digests in of_file.items()}
+
+    def manifest(self, kind: Kind) -> Manifest:
+        """All that the file scope knows. A stage adds its parts and details."""
+        arranged = self.arranged
+        used = [name for name in self.intake.counts if name not in arranged.rejects]
+        totals = Counter(files=len(used), files_rejected=len(arranged.rejects), **arranged.counts)
+        for name in used:
+            totals.update(self.intake.counts[name])
+        origin = self._settings.origin or (self._history.origin if self._history and not used else _origin(self.source))
+        return Manifest(
+            kind=kind,
+            task=self._task_name,  # type: ignore[arg-type]
+            origin=origin + ", model-labelled" * arranged.model_labelled,
+            settings=arranged.transform,
+            counts={name: count for name, count in totals.items() if count},
+            notes=[*self._survey.notes, *_summarise(self.intake.notes), *arranged.notes],
+            inputs={file.name: file.fingerprint for file in (*self._labels, *self._survey.files)},
+        )
+
+    def commit(self, manifest: Manifest, parts: list[Part]) -> Stored:
         rejects = pl.DataFrame(
             natsorted(self.arranged.rejects.items()), {"file": pl.String, "reason": pl.String}, orient="row"
         )
+        if manifest.kind == "results":
+            asked = {file.name for file in self._survey.files}
+            self.intake.keep_facts_only([file for file in self.files if not file.problem and file.name not in asked])
         parts = [*parts, self.output.staging.put_table("rejects", rejects)]
-        fields |= {"parts": parts, "notes": self.manifest.notes + (notes or [])}
-        return self.output.commit(self.manifest.model_copy(update=fields))
+        return self.output.commit(manifest.model_copy(update={"parts": parts}))
+
+    def _arrange(self) -> Arrangement:
+        """A source with nothing to offer is an error, unless there is a history to keep up and no file is at fault."""
+        slices, rejects = [each for each in self._slices if each.file not in self.intake.rejects], self.intake.rejects
+        if not slices and not self._history:
+            raise nothing_usable(self.source, rejects)
+        arranged = self._task.arrange(self.source, self.files, slices, self._settings, self._fixed)
+        arranged.rejects |= rejects
+        stored = self._history.parts if self._history else []
+        known = {self._settings.machine_named(group).casefold() for group in {part.group or "" for part in stored}}
+        if absent := [name for name in arranged.absent if name.casefold() not in known]:
+            raise MillsightError(f"{self.source} has no usable log of {', '.join(absent)} in the time asked for.")
+        if not arranged.units and (not self._history or len(arranged.rejects) >= len(self.files) > 0):
+            raise nothing_usable(self.source, arranged.rejects)
+        return arranged
+
+    def _mark_conflicts(self, units: list[Unit]) -> bool:
+        """Give the slices of files that contradict each other the fact ``conflict``, and say if there were any."""
+        jobs = [Job(key("conflicts", unit.key), unit.cost, unit) for unit in units]
+        records = self.run(
+            partial(_conflicts, self._task_name, self.arranged.transform), jobs, title="Checking overlaps"
+        )
+        reasons = {name: reason for record in records for name, reason in record.facts.items()}
+        self._slices = [
+            replace(piece, facts=piece.facts | {"conflict": reasons[piece.key]}) if piece.key in reasons else piece
+            for piece in self._slices
+        ]
+        return bool(reasons)
 
 
 @contextmanager
@@ -54,104 +142,23 @@ def scan(
     task_name: str, source: str, folder: str, kind: Kind, settings: Settings, fixed: Transform | None = None
 ) -> Iterator[Scan]:
     """Claim ``folder`` and read ``source`` into it. ``fixed`` is a model's transform, when scoring."""
-    task = task_named(task_name)
-    labels = [source_file(settings.labels)] if settings.labels else []
+    if settings.labels:
+        source_file(settings.labels)
     files = [file for file in list_source(source) if file.url not in (settings.labels, *settings.skip)]
+    if not files and not (fixed and storage.exists(f"{folder}/{MANIFEST}")):
+        raise no_data_files(source)
     require_shared(source)
     with claim(folder, kind) as output:
         require_shared(output.folder)
-        survey = task.survey(files, settings, fixed, partial(_probe, output))
-        slices, rejects, counts, notes = _read(survey.files, survey.reader, output)
-        if not slices:
-            raise nothing_usable(source, rejects)
-        arranged = task.arrange(source, files, slices, settings, fixed)
-        arranged.rejects |= rejects
-        if not arranged.units:
-            raise nothing_usable(source, arranged.rejects)
-
-        used = [name for name in counts if name not in arranged.rejects]
-        totals = Counter(files=len(used), files_rejected=len(arranged.rejects), **arranged.counts)
-        for name in used:
-            totals.update(counts[name])
-        manifest = Manifest(
-            kind=kind,
-            task=task_name,  # type: ignore[arg-type]
-            origin=(settings.origin or _origin(source)) + ", model-labelled" * arranged.model_labelled,
-            settings=arranged.transform,
-            counts={name: count for name, count in totals.items() if count},
-            notes=[*survey.notes, *_summarise(notes), *arranged.notes],
-            inputs={file.name: file.fingerprint for file in (*labels, *survey.files)},
-        )
-        yield Scan(output, arranged, manifest)
+        if fixed and output.previous and (held := output.previous.task) != task_name:
+            raise MillsightError(
+                f"{folder} holds {held} results, and this is a {task_name} model. Choose another folder."
+            )
+        yield Scan(task_name, source, files, output, settings, fixed)
 
 
-def _read(
-    files: list[SourceFile], reader: Reader, output: Output
-) -> tuple[list[Slice], dict[str, str], dict[str, Counter[str]], dict[str, set[str]]]:
-    """The slices, the reason for each rejected file, each file's counts, and the files that each note applies to."""
-    reading = key(type(reader).__name__, reader)
-    jobs = [
-        Job(
-            key(reading, file.url, file.name, file.fingerprint, piece),
-            _FILE_COST + file.size // len(pieces),
-            (file, piece),
-        )
-        for file in files
-        for pieces in [reader.pieces(file)]
-        for piece in pieces
-    ]
-    records = spread(partial(_reduce, reader, output.staging), jobs, output, title="Reading files")
-    outcomes = [(job.item[0].name, job.key, record) for job, record in zip(jobs, records, strict=True)]
-    rejects = {name: record.facts["reason"] for name, _, record in reversed(outcomes) if "reason" in record.facts}
-    slices: list[Slice] = []
-    counts: dict[str, Counter[str]] = {}
-    notes: dict[str, set[str]] = {}
-    for name, job_key, record in outcomes:
-        if name not in rejects:
-            counts.setdefault(name, Counter()).update(record.facts["counts"])
-            for note in record.facts["notes"]:
-                notes.setdefault(note, set()).add(name)
-            for number, (facts, start, end) in enumerate(record.facts["slices"]):
-                slices.append(Slice(name, f"{job_key}.{number}", facts, output.url(record.files[0]), start, end))
-    return slices, rejects, counts, notes
-
-
-def _reduce(reader: Reader, staging: Staging, pieces: list[tuple[SourceFile, Piece]]) -> list[Record]:
-    """Parse and reduce in one task, so that raw samples never enter the object store. The slices share one blob."""
-    read = partial(_reduce_piece, reader)
-    outcomes = map(read, pieces) if storage.is_local(pieces[0][0].url) else storage.in_threads(read, pieces, most=4)
-    blob, described = bytearray(), []
-    for facts, slices in outcomes:
-        placed = []
-        for own, packed in slices:
-            placed.append((own, len(blob), len(blob) + len(packed)))
-            blob += packed
-        described.append(facts | {"slices": placed})
-    name = staging.put("slices", bytes(blob), suffix="bin")
-    return [Record(facts, [name] if facts["slices"] else []) for facts in described]
-
-
-def _reduce_piece(reader: Reader, piece: tuple[SourceFile, Piece]) -> tuple[Facts, list[tuple[Facts, bytes]]]:
-    """Its counts and notes, or the reason to reject its file; and each slice's facts and packed arrays."""
-    slices, counts, notes = [], Counter[str](), dict[str, None]()
-    try:
-        for reduced in reader.reduce(*piece):
-            counts.update(reduced.counts)
-            notes |= dict.fromkeys(reduced.notes)
-            if reduced.arrays:
-                slices.append((reduced.facts, pack(reduced.arrays)))
-    except UnusableFileError as error:
-        return {"reason": str(error)}, []
-    return {"counts": dict(counts), "notes": list(notes)}, slices
-
-
-def _probe(output: Output, files: list[SourceFile], look: "partial[Any]") -> list[Any]:
-    keys = [key(look.func.__name__, look.keywords, file) for file in files]
-    missing = {name: file for name, file in zip(keys, files, strict=True) if not output.recall(name)}
-    if missing:
-        seen = json.loads(to_json(storage.in_threads(look, missing.values())))
-        output.remember(dict(zip(missing, map(Record, seen), strict=True)))
-    return [record.facts for name in keys if (record := output.recall(name))]
+def _conflicts(task_name: str, transform: Transform, unit: Unit) -> Record:
+    return Record(task_named(task_name).conflicts(unit, transform))
 
 
 def _summarise(notes: dict[str, set[str]]) -> list[str]:

@@ -1,106 +1,101 @@
-"""Raw files and a model to results: predict each unit, answer for each group, then look at all groups together."""
+"""Raw files and a model to results: predict what is new, add it to each group's history, and look at all groups."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
-import polars as pl
+from natsort import natsorted
 
-from millsight.errors import MillsightError
+from millsight.errors import MillsightError, UsageError
 from millsight.files.keys import key
-from millsight.files.output import Output, Record, Staging
-from millsight.files.stored import Stored, read_parquet
+from millsight.files.staging import Record
+from millsight.files.stored import Manifest, Part, Stored
+from millsight.history import Change, Past, Plan, Recorder, Scoring, by_group, cost_of, names_of
 from millsight.learning.metrics import add, metrics, overlap_notes
 from millsight.learning.model import Model, architecture_named, card_of
+from millsight.outcome import Outcome
 from millsight.settings import ANSWER_SETTINGS, Settings
-from millsight.stages.scan import no_label_on_data, nothing_usable, scan
+from millsight.stages import recovery
+from millsight.stages.scan import Scan, no_label_on_data, nothing_usable, scan
 from millsight.stages.sharing import require_shared
-from millsight.stages.spread import Job, one_by_one, spread
-from millsight.task import Tables, Transform, Unit, task_named
+from millsight.stages.spread import one_by_one, spread
+from millsight.task import Job, Unit, task_named
 
 UNSURE = 0.3
 """A mean confidence below this marks signals unlike those in training."""
-_ROW_COST = 200
-
-Urls = dict[str, list[str]]
-"""Of each table's parts."""
 
 
-@dataclass(frozen=True)
-class Scorer:
-    """The three steps as workers run them, built from the saved model alone."""
-
-    model: str
-    version: str
-    task: str
-    transform: Transform
-    settings: Settings
-    staging: Staging
-
-    def predict(self, unit: Unit) -> Record:
-        task = task_named(self.task)
-        recordings, model = task.assemble(unit, self.transform), _load(self.model, self.version)
-        tables = task.predict(recordings, model, self.settings, budget=None) if recordings else {}
-        return self._stage(tables, group=unit.group)
-
-    def answer(self, group: tuple[str, Urls]) -> Record:
-        predictions = {name: _read(urls) for name, urls in group[1].items()}
-        task = task_named(self.task)
-        tables, tally = task.answer(predictions, self.transform, self.settings)
-        confidence = tables[task.answers]["confidence"].mean() or 0
-        return self._stage(tables, group=group[0], tally=tally, confidence=confidence)
-
-    def conclude(self, urls: Urls) -> Record:
-        return self._stage(
-            task_named(self.task).conclude(lambda name: _read(urls[name]), self.transform, self.settings)
-        )
-
-    def _stage(self, tables: Tables, *, group: str | None = None, **facts: object) -> Record:
-        return Record.of((self.staging.put_table(name, rows, group=group) for name, rows in tables.items()), **facts)
-
-
-def score(model_folder: str, source: str, results: str, settings: Settings) -> Stored:
+def score(model_folder: str, source: str, results: str, settings: Settings, *, prune: bool = False) -> Outcome:
     model = Stored.open(model_folder, "model")
-    card, task = card_of(model), task_named(model.manifest.task)
+    card, task, version = card_of(model), task_named(model.manifest.task), model.version
     architecture = architecture_named(card.task, card.arch)
     require_shared(model_folder)
     with scan(card.task, source, results, "results", settings, card.transform) as read:
         output, transform = read.output, read.arranged.transform
-        scorer = Scorer(model_folder, model.version, card.task, transform, settings, output.staging)
-        predicting = key("predict", scorer.version, transform, settings.wear_limit_um)
-        units = [Job(key(predicting, unit.key), unit.cost * architecture.cost, unit) for unit in read.arranged.units]
-        networks = architecture.learner.iterative
-        predicted = spread(one_by_one(scorer.predict), units, output, title="Predicting", networks=networks)
+        if prune and not read.arranged.units and not (settings.since or settings.until or settings.machine):
+            raise _nothing_left(results)
+        predicting = key(version, read.intake.key, transform, settings.wear_limit_um)
+        recorder = task.recorder(
+            Scoring(f"{card.arch}-{version[:8]}", predicting, transform, settings, prune, output.staging)
+        )
+        settling = key(predicting, source, settings.aliases)
+        past = recovery.past_of(read, recorder, task.answers, settled=_settled(read, settling))
 
-        asked = settings.model_dump(include=ANSWER_SETTINGS)
-        of_group = defaultdict(list)
-        for job, record in zip(units, predicted, strict=True):
-            if record.files:
-                of_group[job.item.group].append(record)
-        if not of_group:
-            raise nothing_usable(source, {})
-        answering = key("answer", transform, asked)
-        groups = [
-            Job(key(answering, _files(own)), _cost(own), (group, _urls(own, output))) for group, own in of_group.items()
-        ]
-        answered = spread(one_by_one(scorer.answer), groups, output, title=f"Answering for {task.groups}")
-        fleet = Job(key(answering, "conclude", _files(answered)), _cost(answered), _urls(answered, output))
-        concluded = spread(one_by_one(scorer.conclude), [fleet], output, title="Concluding")
+        while (units := read.prepare((plan := recorder.plan(read, past)).units)) is None:
+            pass
+        jobs = [Job(key("predict", predicting, unit.key), unit.cost * architecture.cost, unit) for unit in units]
+        predict = one_by_one(partial(_predict, recorder, model_folder, version))
+        predicted = spread(predict, jobs, output, title="Predicting", networks=architecture.learner.iterative)
 
-        scores = metrics(add(record.facts["tally"] for record in answered), task.classes)
+        asked = settings.model_dump(mode="json", include=ANSWER_SETTINGS, exclude_none=True)
+        answering = key(predicting, asked, prune, bool(settings.labels))
+        new = by_group(part for record in predicted for part in record.parts)
+        updates = [_update_job(answering, change, new.get(change.group, [])) for change in plan.changes]
+        updated = read.run(partial(_update, recorder), updates, title=f"Answering for {task.groups}")
+        parts = _parts_of_groups(past, plan, updated)
+        if not any(part.table == task.answers for part in parts):
+            raise _nothing_left(results) if prune and past.parts else nothing_usable(source, read.arranged.rejects)
+        concluded = read.run(recorder.conclude, recorder.conclusions(parts, past), title="Concluding")
+
+        scores = metrics(add(record.facts.get("tally", {}) for record in (*predicted, *updated)), task.classes)
         if settings.labels and not scores:
             raise no_label_on_data(settings)
-        doubted = [record for record in answered if record.facts["confidence"] < UNSURE]
-        unsure = ", ".join(record.parts[0].group or "" for record in doubted[:10])
-        doubt = f"The model is unsure of {len(doubted):,} {task.groups} ({unsure}). Check their units and sensors."
-        overlap = overlap_notes(model.manifest.details["trained_on"], of_group) if scores else []
+        overlap = overlap_notes(model.manifest.details["trained_on"], new) if scores else []
         protocol = f"includes {task.groups} named as in the model's training" if overlap else "against the labels given"
-        return read.commit(
-            [part for record in (*answered, *concluded) for part in record.parts],
-            notes=overlap + [doubt] * bool(doubted),
-            settings=transform | settings.model_dump(mode="json", include=ANSWER_SETTINGS, exclude_none=True),
-            details={"arch": card.arch, "model_origin": model.manifest.origin, "protocol": protocol, "metrics": scores},
-        )
+        groups, losses = by_group(parts), recovery.losses(read, past, updated, task.answers, prune=prune)
+        unsure = [group for group in _unsure(past.manifest, predicted) if group in groups]
+        doubt = f"The model is unsure of {len(unsure):,} {task.groups} ({', '.join(unsure[:10])})."
+
+        manifest = read.manifest("results")
+        manifest.settings = transform | asked
+        manifest.counts[task.groups] = len(groups)
+        manifest.notes += [*plan.notes, *losses.notes, *overlap]
+        manifest.notes += [f"{doubt} Check their units and sensors."] * bool(unsure)
+        manifest.inputs |= {file.name: file.fingerprint for file in read.files if file.name in plan.settled}
+        manifest.lost = losses.parts
+        manifest.details = plan.details | {
+            "arch": card.arch,
+            "model": f"{card.arch}-{version[:8]}",
+            "model_origin": model.manifest.origin,
+            "protocol": protocol,
+            "metrics": scores,
+            "unsure": unsure,
+            "settled_with": settling,
+            "unsettled": sorted(manifest.inputs.keys() - plan.settled),
+        }
+        stored = read.commit(manifest, [*parts, *plan.parts, *(part for each in concluded for part in each.parts)])
+        return Outcome.of(stored) + losses.outcome + Outcome(notes=_news(read, updated, prune=prune))
+
+
+def _settled(read: Scan, settling: str) -> set[str]:
+    before = read.output.previous
+    if not before or before.details.get("settled_with") != settling:
+        return set()
+    unchanged = {file.name for file in read.files if before.inputs.get(file.name) == file.fingerprint}
+    return unchanged - set(before.details["unsettled"])
+
+
+def _predict(recorder: Recorder, folder: str, version: str, unit: Unit) -> Record:
+    return recorder.predict(unit, _load(folder, version))
 
 
 @lru_cache(maxsize=1)
@@ -112,20 +107,42 @@ def _load(folder: str, version: str) -> Model:
     return Model.load(stored)
 
 
-def _read(urls: list[str]) -> pl.DataFrame:
-    return pl.concat(map(read_parquet, urls))
+def _update_job(answering: str, change: Change, predicted: list[Part]) -> Job[tuple[Change, list[Part]]]:
+    read = map(names_of, (change.stored, change.damaged, predicted))
+    return Job(key(answering, change.group, change.about, *read), cost_of(predicted), (change, predicted))
 
 
-def _files(records: list[Record]) -> list[list[str]]:
-    return [record.files for record in records]
+def _update(recorder: Recorder, item: tuple[Change, list[Part]]) -> Record:
+    return recorder.update(*item)
 
 
-def _cost(records: list[Record]) -> int:
-    return _ROW_COST * sum(part.rows for record in records for part in record.parts)
+def _parts_of_groups(past: Past, plan: Plan, updated: list[Record]) -> list[Part]:
+    """In the order of groups and, within each, of time."""
+    replaced = {part.name for change in plan.changes for part in change.stored}
+    kept = [part for part in past.parts if part.name not in replaced]
+    groups = by_group([*kept, *(part for record in updated for part in record.parts)])
+    return [part for name in natsorted(groups) for part in sorted(groups[name], key=lambda p: (p.table, p.period))]
 
 
-def _urls(records: list[Record], output: Output) -> Urls:
-    urls = defaultdict(list)
-    for part in (part for record in records for part in record.parts):
-        urls[part.table].append(output.url(part.name))
-    return dict(urls)
+def _unsure(before: Manifest, predicted: list[Record]) -> list[str]:
+    """The groups whose latest predictions were doubtful."""
+    sums: dict[str, float] = defaultdict(float)
+    for record in predicted:
+        for part in record.parts:
+            sums[part.group or ""] += (record.facts["confidence"] - UNSURE) * part.rows
+    still = [group for group in before.details.get("unsure", []) if group not in sums]
+    return natsorted([*still, *(group for group, margin in sums.items() if margin < 0)])
+
+
+def _news(read: Scan, updated: list[Record], *, prune: bool) -> list[str]:
+    """What is true of this run only, and so is not stored."""
+    if prune:
+        pruned = [f"Pruned {words}." for record in updated for words in record.facts["pruned"]]
+        return pruned or ["There was nothing to prune."]
+    return [] if read.arranged.units else [f"{nothing_usable(read.source, {})} The stored history is kept."]
+
+
+def _nothing_left(results: str) -> UsageError:
+    return UsageError(
+        f"--prune would leave nothing in {results}. Check the source or, to start again, delete the folder."
+    )

@@ -15,7 +15,8 @@ import numpy as np
 
 from millsight.errors import ClusterError, MillsightError, plain_errors
 from millsight.files.keys import key
-from millsight.files.output import Output, Record
+from millsight.files.output import Output
+from millsight.files.staging import Record
 from millsight.learning.experiment import Experiment
 from millsight.learning.metrics import metrics
 from millsight.settings import Range, Space
@@ -44,7 +45,7 @@ class Search:
     def run(self, output: Output) -> list[Trial]:
         """Every trial, in the order they ended. Those that an interrupted run finished are not repeated."""
         name = key([each.key for each in self.folds.values()], self.space, self.trials is None)
-        recalled = takewhile(bool, (output.recall(key(name, number)) for number in count()))
+        recalled = takewhile(bool, (output.journal.recall(key(name, number)) for number in count()))
         finished = [record.facts for record in recalled if record][: self.trials]
         first = [point for point in self._first_points() if all(point != trial["config"] for trial in finished)]
         wanted = len(first) if self.trials is None else self.trials - len(finished)
@@ -52,7 +53,7 @@ class Search:
             with progress("Trials", len(finished) + wanted) as show:
 
                 def keep(trial: Trial) -> None:
-                    output.remember({key(name, len(finished)): Record(trial)})
+                    output.journal.remember({key(name, len(finished)): Record(trial)})
                     finished.append(trial)
                     show(len(finished))
 

@@ -4,17 +4,18 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from millsight.errors import MillsightError
-from millsight.files.output import Output, Record
+from millsight.files.output import Output
 from millsight.files.sources import OUTPUT_MARKER
+from millsight.files.staging import Record
 from millsight.stages import cluster
 from millsight.stages.capacity import Capacity
 from millsight.stages.progress import progress
 from millsight.stages.sharing import require_visible
+from millsight.task import Job
 
 T = TypeVar("T")
 Work = Callable[[list[T]], list[Record]]
@@ -26,15 +27,6 @@ WORTH_STARTING_RAY = 12_000 * MB
 _MOST_THREADS = 4
 _RETRIES = 5
 """After a lost worker. Ray's default is to retry for ever."""
-
-
-@dataclass(frozen=True)
-class Job(Generic[T]):
-    key: str
-    """Derived from all that the result depends on."""
-    cost: int
-    """The bytes of CSV that would take as long to read."""
-    item: T
 
 
 def one_by_one(work: Callable[[T], Record]) -> Work[T]:
@@ -49,7 +41,7 @@ def spread(
     work: Work[T], jobs: Sequence[Job[T]], output: Output, *, title: str, networks: bool = False
 ) -> list[Record]:
     """The record of each job. On Ray, jobs that run ``networks`` get part of a GPU, or else several CPUs."""
-    records = {job.key: output.recall(job.key) for job in jobs}
+    records = {job.key: output.journal.recall(job.key) for job in jobs}
     pending = list({job.key: job for job in jobs if records[job.key] is None}.values())
     if pending:
         is_large = len(pending) > 1 and sum(job.cost for job in pending) >= WORTH_STARTING_RAY
@@ -57,7 +49,7 @@ def spread(
         with progress(title, len(pending)) as show:
             done = 0
             for finished in run(work, pending, networks):
-                output.remember(finished)
+                output.journal.remember(finished)
                 records |= finished
                 show(done := done + len(finished))
     return [record for job in jobs if (record := records[job.key])]
@@ -102,7 +94,7 @@ def _packs(jobs: list[Job[T]], cpus: float) -> list[list[Job[T]]]:
     packs: list[list[Job[T]]] = []
     room = 0
     for job in jobs:
-        if job.cost > room:
+        if job.cost > room or not packs:
             packs.append([])
             room = size
         packs[-1].append(job)

@@ -15,7 +15,7 @@ import pyarrow.fs
 
 from millsight.errors import ClusterError, plain_cause
 from millsight.files import storage
-from millsight.files.output import Record
+from millsight.files.staging import Record
 from millsight.learning.architecture import Examples, Session
 from millsight.learning.checkpoints import checkpointed, load_checkpoint
 from millsight.learning.drawing import plan_draws

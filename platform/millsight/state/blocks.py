@@ -5,16 +5,17 @@ A *track* is one run of time: a machine's clock, or a single file that has none.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from natsort import natsorted
 
 from millsight.files.slices import Slice
+from millsight.state import overlaps
 from millsight.state.grid import longest_bridge_ns, to_grid
 from millsight.state.labels import Labels
-from millsight.state.overlaps import join
 from millsight.state.trace import Span, Trace, run_starts
 from millsight.state.transform import StateTransform
 from millsight.task import Unit
@@ -47,19 +48,48 @@ def make_units(
     units: list[Unit] = []
     for machine, track in natsorted(tracks):
         for block, own in _blocks(tracks[machine, track], labels, transform, since_ns, until_ns):
-            cost = _ROW_COST * sum(piece.facts["rows"] for piece in own)
-            last = units[-1] if units else None
+            unit, last = _unit(machine, [(block, own)]), units[-1] if units else None
             if (
                 track
                 and last
                 and last.group == machine
-                and last.cost + cost < _ROW_COST * _UNIT_ROWS
+                and last.cost + unit.cost < _ROW_COST * _UNIT_ROWS
                 and not last.about[0].clocked
             ):
-                units[-1] = Unit(machine, last.slices + own, [*last.about, block], last.cost + cost)
+                both = last.slices + own, [*last.about, block], last.cost + unit.cost, last.overlaps or unit.overlaps
+                units[-1] = Unit(machine, *both)
             else:
-                units.append(Unit(machine, own, [block], cost))
+                units.append(unit)
     return units
+
+
+def narrow(unit: Unit, needed: Callable[[Block], tuple[int, int] | None], transform: StateTransform) -> Unit | None:
+    """The unit with each block cut down to the span that is ``needed`` of it. None if no reading lies there."""
+    kept = []
+    for block, slices in _blocks_of(unit):
+        if span := needed(block):
+            hold_ns = _hold_ns(slices, transform)
+            margin, bridge = margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
+            near = [
+                p for p in slices if p.facts["first_ns"] < span[1] + margin and p.facts["last_ns"] >= span[0] - margin
+            ]
+            if any(p.facts["first_ns"] < span[1] and p.facts["last_ns"] + bridge > span[0] for p in near):
+                kept.append((replace(block, start_ns=span[0], end_ns=span[1], slices=len(near)), near))
+    return _unit(unit.group, kept) if kept else None
+
+
+def _unit(machine: str, blocks: list[tuple[Block, list[Slice]]]) -> Unit:
+    slices = [piece for _, own in blocks for piece in own]
+    cost = _ROW_COST * sum(piece.facts["rows"] for piece in slices)
+    return Unit(
+        machine, slices, [block for block, _ in blocks], cost, any(overlaps.any_overlap(own) for _, own in blocks)
+    )
+
+
+def _blocks_of(unit: Unit) -> Iterator[tuple[Block, list[Slice]]]:
+    start = 0
+    for block in unit.about:
+        yield block, unit.slices[start : (start := start + block.slices)]
 
 
 def _blocks(
@@ -67,7 +97,7 @@ def _blocks(
 ) -> list[tuple[Block, list[Slice]]]:
     machine, clocked, size = track[0].facts["machine"], track[0].facts["clocked"], transform.block_ns
     hold_ns = _hold_ns(track, transform)
-    margin = _margin_ns(hold_ns, transform)
+    margin = margin_ns(hold_ns, transform)
     files: dict[str, tuple[int, int]] = {}
     near, filled = defaultdict(list), set[int]()
     for piece in track:
@@ -86,7 +116,7 @@ def _blocks(
         start, end = max(number * size, since_ns or -(2**62)), min((number + 1) * size, until_ns or 2**62)
         if start < end:
             named = [(name, *files[name]) for name in dict.fromkeys(piece.file for piece in near[number])]
-            inside = marks[(marks[:, 0] < end) & (marks[:, 1] > start)].tolist()
+            inside = marks[(marks[:, 0] < end) & (marks[:, 1] > start)].tolist() if len(marks) else []
             blocks.append((Block(clocked, start, end, len(near[number]), named, inside), near[number]))
     return blocks
 
@@ -102,18 +132,25 @@ def count_labels_on_data(units: list[Unit]) -> int:
     return len(matched)
 
 
+def conflicts(unit: Unit, transform: StateTransform) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for block, slices in _blocks_of(unit):
+        span = {"start_ns": block.start_ns, "end_ns": block.end_ns}
+        reasons |= overlaps.conflicts(slices, **span, lone_hold_ns=_hold_ns(slices, transform))
+    return reasons
+
+
 def assemble(unit: Unit, transform: StateTransform) -> list[Trace]:
-    bounds = pairwise(np.cumsum([0, *(block.slices for block in unit.about)]))
-    traces = (
-        _trace(unit.group, block, unit.slices[a:b], transform) for block, (a, b) in zip(unit.about, bounds, strict=True)
-    )
+    traces = (_trace(unit.group, block, slices, transform) for block, slices in _blocks_of(unit))
     return [trace for trace in traces if trace]
 
 
 def _trace(machine: str, block: Block, slices: list[Slice], transform: StateTransform) -> Trace | None:
     hold_ns, tick_at = _hold_ns(slices, transform), transform.tick_at
-    margin, bridge = _margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
-    readings = join(slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin, lone_hold_ns=hold_ns)
+    margin, bridge = margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
+    readings = overlaps.join(
+        slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin, lone_hold_ns=hold_ns
+    )
     if not len(time_ns := readings.time_ns):
         return None
     first = max(tick_at(int(time_ns[0])), tick_at(block.start_ns) - transform.context)
@@ -154,5 +191,5 @@ def _hold_ns(slices: list[Slice], transform: StateTransform) -> int:
     return max(int(piece.facts["period_ns"]) for piece in slices) or transform.period_ns
 
 
-def _margin_ns(hold_ns: int, transform: StateTransform) -> int:
+def margin_ns(hold_ns: int, transform: StateTransform) -> int:
     return transform.context * transform.period_ns + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)

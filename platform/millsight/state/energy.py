@@ -4,12 +4,22 @@ import math
 
 import polars as pl
 
-from millsight.settings import Settings
-from millsight.state.timeline import STATE_NAME, as_time, total
-from millsight.state.transform import QUARTER_HOUR
+from millsight.settings import Settings, Tariff
+from millsight.state.runs import DAY_OF_RUN, LENGTH, MIDDLE
+from millsight.state.timeline import STATE_NAME, by_quarter, total
 from millsight.vocabulary import NO_DATA
 
-_JOULES_PER_KWH = 3.6e6
+JOULES_PER_KWH = 3.6e6
+TOTALS = pl.Schema(
+    {
+        "machine": pl.String,
+        "day": pl.Date,  # the UTC day that the runs are filed under
+        "date": pl.Date,  # the plant's
+        "state": pl.Int8,
+        "hours": pl.Float64,
+        "energy_kwh": pl.Float64,
+    }
+)
 
 
 def watts_per_unit(unit: str, settings: Settings) -> float | None:
@@ -19,35 +29,31 @@ def watts_per_unit(unit: str, settings: Settings) -> float | None:
     return 1.0 if unit == "W" else None
 
 
-def with_energy(runs: pl.DataFrame, unit: str, settings: Settings) -> pl.DataFrame:
-    watts = pl.lit(watts_per_unit(unit, settings), pl.Float64)
-    return runs.with_columns(energy_kwh=pl.col("integral") * watts / _JOULES_PER_KWH)
+def with_energy(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    factors = {unit: watts_per_unit(unit, settings) for unit in ("W", "A")}
+    watts = pl.col("unit").replace_strict(factors, default=None, return_dtype=pl.Float64)
+    return runs.with_columns(energy_kwh=pl.col("integral") * watts / JOULES_PER_KWH)
 
 
-def daily(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def date_of_run(settings: Settings) -> pl.Expr:
     """Days are the plant's, so one may have 23 or 25 hours. Logs with no clock have no date."""
-    zone, tariff = settings.timezone or "UTC", settings.tariff
+    local = MIDDLE.cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(settings.timezone or "UTC")
+    return pl.when("clocked").then(local.dt.date())
 
-    def date_of(time: pl.Expr) -> pl.Expr:
-        return time.dt.convert_time_zone(zone).dt.date()
 
+def totals(runs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Hours and energy with the columns of ``TOTALS``, which no tariff changes."""
     # Runs never cross a quarter of an hour, so only gaps need cutting, and quarters settle every odd midnight.
-    gaps = (
-        runs.filter(pl.col("state") < 0)
-        .with_columns(edge=pl.int_ranges(pl.col("start_ns") // QUARTER_HOUR * QUARTER_HOUR, "end_ns", QUARTER_HOUR))
-        .explode("edge")
-        .with_columns(
-            start_ns=pl.max_horizontal("start_ns", "edge"),
-            end_ns=pl.min_horizontal("end_ns", pl.col("edge") + QUARTER_HOUR),
-        )
-        .drop("edge")
+    is_gap = pl.col("state") < 0
+    pieces = pl.concat([runs.filter(~is_gap), by_quarter(runs.filter(is_gap)).drop("quarter")])
+    day = pl.col("day") if "day" in runs else DAY_OF_RUN.alias("day")
+    return pieces.group_by("machine", day, date_of_run(settings).alias("date"), "state").agg(
+        (LENGTH.sum() / 3.6e12).alias("hours"), total("energy_kwh")
     )
-    pieces = pl.concat([runs.filter(pl.col("state") >= 0), gaps]).with_columns(
-        middle=pl.col("start_ns") // 2 + pl.col("end_ns") // 2
-    )
-    days = pieces.group_by("machine", pl.when("clocked").then(date_of(as_time("middle"))).alias("date"), "state").agg(
-        ((pl.col("end_ns") - pl.col("start_ns")).sum() / 3.6e12).alias("hours"), total("energy_kwh")
-    )
+
+
+def daily(totals: pl.DataFrame, tariff: Tariff) -> pl.DataFrame:
+    days = totals.group_by("machine", "date", "state").agg(pl.sum("hours"), total("energy_kwh"))
     return days.sort("date", "state").with_columns(
         state=STATE_NAME,
         cost=pl.col("energy_kwh") * pl.lit(tariff.price_per_kwh, pl.Float64),

@@ -21,7 +21,9 @@ class Labels:
         if self.url:
             rows = read_state_labels(source_file(self.url), timezone=settings.timezone, date_order=settings.date_order)
             self.model_labelled = bool(rows["drafted"].any())
-            self._by_machine = _marks_by("machine", rows.filter(pl.col("file").is_null()))
+            names = {name: settings.machine_named(name) for name in rows["machine"].drop_nulls().unique()}
+            on_clock = rows.filter(pl.col("file").is_null()).with_columns(pl.col("machine").replace(names))
+            self._by_machine = _marks_by("machine", on_clock)
             self._by_file = _marks_by("file", rows.filter(pl.col("file").is_not_null()))
 
     def of_track(self, machine: str | None, file_starts: dict[str, int]) -> Ints:
@@ -33,6 +35,10 @@ class Labels:
             if name.casefold() in self._by_file:
                 marks.append(self._by_file[name.casefold()] + np.array([start, start, 0]))
         return np.concatenate(marks)
+
+    def name(self, file: str) -> bool:
+        """Whether any label names this file."""
+        return file.casefold() in self._by_file
 
     def __len__(self) -> int:
         return sum(len(marks) for marks in (*self._by_machine.values(), *self._by_file.values()))

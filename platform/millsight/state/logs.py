@@ -10,6 +10,7 @@ import numpy as np
 from millsight.arrays import Batch, Floats, Ints
 from millsight.errors import UnusableFileError
 from millsight.files.reading import LogOptions, Readings, read_log, split_log
+from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.state.grid import count_gaps, rate_changes, typical_period_ns
 from millsight.state.transform import DAY
@@ -36,6 +37,7 @@ class LogReader:
             time_ns, values = _without_strays(readings)
             counts = Counter(readings.counts | {"rows_with_a_stray_time": len(readings.time_ns) - len(time_ns)})
             facts = {"machine": readings.machine, "clocked": readings.clocked, "unit": readings.unit}
+            facts |= {} if readings.clocked else {"varies": bool(values.min() < values.max())}
             for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None]):
                 period_ns = typical_period_ns(time_ns[steady])
                 counts.update(count_gaps(time_ns[steady], period_ns, max_gap_s=self.max_gap_s))
@@ -49,6 +51,11 @@ def _slices(time_ns: Ints, values: Floats) -> Iterator[tuple[dict[str, int], Bat
         times = time_ns[start:stop]
         span = {"first_ns": int(times[0]), "last_ns": int(times[-1]), "rows": len(times)}
         yield span, {"steps_ns": np.diff(times, prepend=times[0]), "values": np.ascontiguousarray(values[start:stop])}
+
+
+def times_of(piece: Slice, arrays: Batch) -> Ints:
+    times: Ints = np.cumsum(arrays["steps_ns"]) + piece.facts["first_ns"]
+    return times
 
 
 def _after(time_ns: Ints, gap_ns: int) -> list[int]:

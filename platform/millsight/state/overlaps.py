@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
-from millsight.arrays import Batch, Floats, Ints
-from millsight.errors import MillsightError
+from millsight.arrays import Batch, Bools, Floats, Ints
 from millsight.files.slices import Slice, load
 from millsight.state.grid import LATE_PERIODS
-from millsight.state.logs import MAX_GAP_DAYS
+from millsight.state.logs import MAX_GAP_DAYS, times_of
 from millsight.state.transform import DAY, SECOND
 
 _COMPARED_NS = 120 * SECOND
@@ -31,16 +30,40 @@ def join(slices: list[Slice], *, start_ns: int, end_ns: int, lone_hold_ns: int) 
     holds = [piece.facts["period_ns"] or lone_hold_ns for piece in slices]
     parts = [_within(*each, start_ns, end_ns) for each in zip(slices, load(slices), strict=True)]
     order: Ints | slice = slice(None)
-    if overlapping := any(a.facts["last_ns"] >= b.facts["first_ns"] for a, b in pairwise(slices)):
+    if overlapping := any_overlap(slices):
         ranked = sorted(range(len(slices)), key=holds.__getitem__)
         for place, later in enumerate(ranked):
             for earlier in ranked[:place]:
-                parts[later] = _beside(parts[later], parts[earlier], holds[earlier], slices[later], slices[earlier])
+                covered, _ = _covered(parts[later][0], parts[earlier][0], holds[earlier])
+                parts[later] = parts[later][0][~covered], parts[later][1][~covered]
     time_ns, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if overlapping:
         order = np.argsort(time_ns, kind="stable")
     hold_ns = holds[0] if len(set(holds)) == 1 else np.repeat(holds, [len(times) for times, _ in parts])[order]
     return Joined(time_ns[order], values[order], hold_ns)
+
+
+def any_overlap(slices: list[Slice]) -> bool:
+    """Of slices in the order of their first readings."""
+    return any(a.facts["last_ns"] >= b.facts["first_ns"] for a, b in pairwise(slices))
+
+
+def conflicts(slices: list[Slice], *, start_ns: int, end_ns: int, lone_hold_ns: int) -> dict[str, str]:
+    """The reason to reject each slice, by its key, whose readings in a span differ from another's at the time."""
+    parts = [
+        (piece, *_within(piece, arrays, start_ns, end_ns)) for piece, arrays in zip(slices, load(slices), strict=True)
+    ]
+    reasons = {}
+    for first, second in combinations(sorted(parts, key=lambda part: part[0].facts["period_ns"]), 2):
+        (other, other_ns, other_values), (piece, time_ns, values) = first, second
+        covered, before = _covered(time_ns, other_ns, other.facts["period_ns"] or lone_hold_ns)
+        if _differ(values[covered], other_values[before[covered]], piece.facts["period_ns"]):
+            for own, rival in ((piece, other), (other, piece)):
+                reasons[own.key] = (
+                    f"is taken for machine {own.facts['machine']}, as is {rival.file}, and they differ at the same "
+                    "times; give each machine its own folder or a `machine` column, or remove one of them"
+                )
+    return reasons
 
 
 def notes_on(slices: list[Slice]) -> list[str]:
@@ -64,29 +87,25 @@ def notes_on(slices: list[Slice]) -> list[str]:
 
 
 def _within(piece: Slice, arrays: Batch, start_ns: int, end_ns: int) -> tuple[Ints, Floats]:
-    time_ns = np.cumsum(arrays["steps_ns"]) + piece.facts["first_ns"]
+    time_ns = times_of(piece, arrays)
     inside = slice(*np.searchsorted(time_ns, [start_ns, end_ns]))
     return time_ns[inside], arrays["values"][inside]
 
 
-def _beside(
-    own: tuple[Ints, Floats], other: tuple[Ints, Floats], hold_ns: int, piece: Slice, other_piece: Slice
-) -> tuple[Ints, Floats]:
-    """The readings of ``own`` at times when ``other`` was not logging."""
-    (time_ns, values), (other_ns, other_values) = own, other
+def _covered(time_ns: Ints, other_ns: Ints, hold_ns: int) -> tuple[Bools, Ints]:
+    """Whether another logger was logging at each of these times, and the position of its last reading by then."""
     if not (len(time_ns) and len(other_ns)) or time_ns[0] > other_ns[-1] or time_ns[-1] < other_ns[0]:
-        return own
+        return np.zeros(len(time_ns), bool), np.zeros(len(time_ns), np.int64)
     before = np.searchsorted(other_ns, time_ns, side="right") - 1
     logging = np.append(np.diff(other_ns) <= LATE_PERIODS * hold_ns, False)
-    covered = (before >= 0) & (logging[before] | (other_ns[before] == time_ns))
-    if stretches := min(int(covered.sum() * piece.facts["period_ns"] // _COMPARED_NS), int(covered.sum()) // 20, 16):
-        ours, theirs = (
-            np.array([part.mean(dtype=np.float64) for part in np.array_split(series, stretches)])
-            for series in (values[covered], other_values[before[covered]])
-        )
-        if np.abs(ours - theirs).sum() > _DISAGREEMENT * np.maximum(np.abs(ours), np.abs(theirs)).sum():
-            raise MillsightError(
-                f"{other_piece.file} and {piece.file} are both taken for machine {piece.facts['machine']}, and differ "
-                "at the same times. Give each machine its own folder or a `machine` column, or remove one of them."
-            )
-    return time_ns[~covered], values[~covered]
+    return (before >= 0) & (logging[before] | (other_ns[before] == time_ns)), before
+
+
+def _differ(values: Floats, others: Floats, period_ns: int) -> bool:
+    if not (stretches := min(len(values) * period_ns // _COMPARED_NS, len(values) // 20, 16)):
+        return False
+    ours, theirs = (
+        np.array([part.mean(dtype=np.float64) for part in np.array_split(series, stretches)])
+        for series in (values, others)
+    )
+    return bool(np.abs(ours - theirs).sum() > _DISAGREEMENT * np.maximum(np.abs(ours), np.abs(theirs)).sum())

@@ -11,6 +11,16 @@ QUARTER_S = QUARTER_HOUR // SECOND
 LOW_QUANTILE = 0.2
 """Under a cycling chiller and the faster spindle speeds, and over braking, which is a tenth of idling."""
 KEPT_HZ = 2
+SCHEMA = pl.Schema(
+    {
+        "machine": pl.String(),
+        "start": pl.Datetime("ns", "UTC"),
+        "state": pl.String(),
+        "seconds": pl.Float64(),
+        "mean": pl.Float64(),
+        "low": pl.Float64(),
+    }
+)
 
 
 def profile(signal: Floats, states: Ints, *, start_tick: int, rate_hz: float) -> pl.DataFrame:
@@ -37,4 +47,24 @@ def profile(signal: Floats, states: Ints, *, start_tick: int, rate_hz: float) ->
             "mean",
             "low",
         )
+    )
+
+
+def of_runs(runs: pl.DataFrame, *, unit: str) -> pl.DataFrame:
+    """The table with the columns of ``SCHEMA``, from the runs that are in this unit.
+
+    A quarter hour that was scored in two goes has the mean of their levels.
+    """
+    length = pl.col("end_ns") - pl.col("start_ns")
+    start = ((pl.col("start_ns") + length // 2) // QUARTER_HOUR * QUARTER_HOUR).cast(SCHEMA["start"])
+
+    def level(column: pl.Expr) -> pl.Expr:
+        return column.first() + ((column - column.first()) * length).sum() / length.sum()
+
+    return (
+        runs.filter(pl.col("unit") == unit, pl.col("low").is_not_null())
+        .group_by("machine", start.alias("start"), "state")
+        .agg(seconds=length.sum() / SECOND, mean=level(pl.col("mean")), low=level(pl.col("low")))
+        .sort("start", "state")
+        .with_columns(pl.col("state").replace_strict(dict(enumerate(STATES)), return_dtype=pl.String))
     )

@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints, Weights
+from millsight.learning.metrics import Tally, confusion
+from millsight.learning.model import Model
+from millsight.state.profile import profile
 from millsight.state.trace import Trace, run_starts
-from millsight.state.transform import QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
 from millsight.vocabulary import STATES
 
 NO_SIGNAL = -1
@@ -23,10 +26,52 @@ SCHEMA = pl.Schema(
         "label": pl.Int8,
         "confidence": pl.Float64,
         "integral": pl.Float64,  # of the signal over seconds
+        "unit": pl.String,
+        "mean": pl.Float64,  # this and the next are the profile's, for the run's state and quarter hour
+        "low": pl.Float64,
+        "model": pl.String,
     }
 )
+LENGTH = pl.col("end_ns") - pl.col("start_ns")
+MIDDLE = pl.col("start_ns") + LENGTH // 2
+DAY_OF_RUN = pl.when("clocked").then((MIDDLE // DAY).cast(pl.Int32).cast(pl.Date))
+"""In UTC."""
 _TOLERANCE = np.array([0.4, 0.7])
 """How far outside the training range, in log level and log roughness, confidence falls to 1/e."""
+
+
+def predict(trace: Trace, model: Model, *, budget: int | None) -> pl.DataFrame:
+    transform = StateTransform(**model.card.transform)
+    guess = model.architecture.view.classify(trace, model.card, model.classify, budget=budget)
+    states, confidence = guess.by_tick(len(trace.signal))
+    states = owned(trace, states)
+    known = slice(None if trace.clocked else 0)
+    levels = profile(
+        trace.signal[known], states[known].clip(-1), start_tick=trace.start_tick, rate_hz=transform.rate_hz
+    )
+    state = pl.col("state").cast(pl.Enum(STATES)).to_physical().cast(pl.Int8)
+    return (
+        to_runs(trace, states, confidence, model.calibration, transform)
+        .with_columns(quarter=MIDDLE // QUARTER_HOUR * QUARTER_HOUR, unit=pl.lit(transform.unit))
+        .join(
+            levels.select(state, "mean", "low", quarter=pl.col("start").dt.epoch("ns")),
+            ["quarter", "state"],
+            "left",
+            maintain_order="left",
+        )
+        .with_columns(model=pl.lit(model.card.arch))[SCHEMA.names()]
+    )
+
+
+def tally(runs: pl.DataFrame, *, rate_hz: float) -> Tally:
+    """The ticks of each label and state."""
+    tried = runs.filter(pl.col("state") >= 0)
+    ticks = tried.select((LENGTH * (rate_hz / SECOND)).round()).to_series().to_numpy()
+    return {
+        "confusion": confusion(
+            *(tried[name].to_numpy() for name in ("label", "state")), classes=len(STATES), weights=ticks
+        )
+    }
 
 
 def owned(trace: Trace, states: Ints) -> Ints:
@@ -65,7 +110,7 @@ def to_runs(
         "confidence": certainty.clip(0, 1),
         "integral": character[:, 0] * lengths * (period / SECOND),
     }
-    return pl.DataFrame(columns).cast(SCHEMA).filter(pl.col("state") != NO_SIGNAL)
+    return pl.DataFrame(columns).cast({name: SCHEMA[name] for name in columns}).filter(pl.col("state") != NO_SIGNAL)
 
 
 def fit_envelope(traces: Iterator[Trace]) -> Weights:

@@ -1,6 +1,8 @@
 """Choosing the logs to use: those that were asked for, and those whose unit and rate suit the rest or the model."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -40,11 +42,52 @@ def span_asked(settings: Settings) -> tuple[int | None, int | None]:
     return since, until
 
 
+def machines_asked(settings: Settings) -> set[str]:
+    """Their present names, in lower case. Empty for all machines."""
+    return {settings.machine_named(name).casefold() for name in settings.machine}
+
+
+def with_present_names(slices: list[Slice], settings: Settings) -> list[Slice]:
+    names = {name: settings.machine_named(name) for name in {piece.facts["machine"] for piece in slices}}
+    return [
+        piece
+        if (name := names[piece.facts["machine"]]) == piece.facts["machine"]
+        else replace(piece, facts=piece.facts | {"machine": name})
+        for piece in slices
+    ]
+
+
+def left_in_part(slices: list[Slice], settings: Settings) -> set[str]:
+    """The files with readings that were not asked for, or that another file contradicts."""
+    (since, until), machines = span_asked(settings), machines_asked(settings)
+    return {
+        piece.file
+        for piece in slices
+        if "conflict" in piece.facts
+        or (machines and piece.facts["machine"].casefold() not in machines)
+        or (since is not None and piece.facts["first_ns"] < since)
+        or (until is not None and piece.facts["last_ns"] >= until)
+    }
+
+
+def copies(slices: list[Slice], is_labelled: Callable[[str], bool]) -> set[str]:
+    """Of files with no clock that hold the same readings of a machine, all but one. Time cannot tell those apart."""
+    contents, files = defaultdict(list), defaultdict(list)
+    for piece in slices:
+        if not piece.facts["clocked"]:
+            contents[piece.file].append((piece.facts["machine"], piece.digest, piece.facts["varies"]))
+    for file, content in contents.items():
+        if any(varies for _, _, varies in content):
+            files[tuple(content)].append(file)
+    ranked = (sorted(same, key=lambda file: (not is_labelled(file), len(file))) for same in files.values())
+    return {file for _, *others in ranked for file in others if not is_labelled(file)}
+
+
 def files_asked(
     files: list[SourceFile], options: LogOptions, settings: Settings, fixed: Transform | None, probe: Probe
 ) -> list[SourceFile]:
     """Leave out the files that, at a glance, hold nothing of the machines and times asked for, or of their context."""
-    (since, until), machines = span_asked(settings), {name.casefold() for name in settings.machine}
+    (since, until), machines = span_asked(settings), machines_asked(settings)
     if since is None and until is None and not machines:
         return files
     transform = StateTransform(**fixed) if fixed else None
@@ -52,7 +95,8 @@ def files_asked(
     margin = 2 * context + round(settings.max_gap_s * SECOND)
 
     def is_needed(span: dict[str, Any]) -> bool:
-        other_machines = machines and span["machines"] and not machines & {m.casefold() for m in span["machines"]}
+        named = {settings.machine_named(name).casefold() for name in span["machines"] or ()}
+        other_machines = machines and named and not machines & named
         before = since is not None and span["last_ns"] is not None and span["last_ns"] + margin < since
         after = until is not None and span["first_ns"] is not None and span["first_ns"] - margin > until
         return not (other_machines or before or after)
@@ -99,6 +143,8 @@ def fitting(
 def _misfit(slices: list[Slice], transform: StateTransform, settings: Settings, needed_by: str) -> str:
     facts = slices[0].facts
     rate_hz = max((SECOND / period for piece in slices if (period := piece.facts["period_ns"])), default=0)
+    if conflict := next(filter(None, (piece.facts.get("conflict") for piece in slices)), None):
+        return str(conflict)
     if facts["unit"] != transform.unit:
         return (
             f"is in {_UNITS[facts['unit']]}, and {needed_by} is in {_UNITS[transform.unit]}; "

@@ -7,21 +7,19 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints, Weights
-from millsight.errors import MillsightError
 from millsight.files.reading import LogOptions
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
-from millsight.learning.metrics import confusion
+from millsight.history import Scoring
 from millsight.learning.model import Model
 from millsight.settings import Settings
 from millsight.state import blocks, energy, overlaps, runs, selection, timeline, trace, windows
-from millsight.state.alerts import find_alerts
 from millsight.state.architectures import ARCHITECTURES, PAPER_COMPARISON
+from millsight.state.history.recorder import StateRecorder
 from millsight.state.labels import Labels
 from millsight.state.logs import LogReader
-from millsight.state.profile import profile
 from millsight.state.trace import Trace
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.transform import StateTransform
 from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
 from millsight.vocabulary import STATES
 
@@ -59,21 +57,24 @@ class State:
     def arrange(
         self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
     ) -> Arrangement:
-        if settings.machine:
-            asked = {name.casefold() for name in settings.machine}
+        every = slices = selection.with_present_names(slices, settings)
+        if asked := selection.machines_asked(settings):
             slices = [piece for piece in slices if piece.facts["machine"].casefold() in asked]
-            found = {piece.facts["machine"].casefold() for piece in slices}
-            if absent := [name for name in settings.machine if name.casefold() not in found]:
-                raise MillsightError(f"{source} has no usable log of {', '.join(absent)} in the time asked for.")
+        found = {name.casefold() for name in {piece.facts["machine"] for piece in slices}}
+        absent = [name for name in map(settings.machine_named, settings.machine) if name.casefold() not in found]
         transform = StateTransform(**fixed) if fixed else selection.settle(slices, settings)
         transform = transform.model_copy(update=settings.model_dump(include={"max_gap_s"}, exclude_unset=True))
         needed_by = "the model" if fixed else "the dataset"
         slices, rejects = selection.fitting(slices, transform, settings, needed_by=needed_by)
 
         labels, (since_ns, until_ns) = Labels(settings), selection.span_asked(settings)
+        copies = selection.copies(slices, labels.name)
+        slices = [piece for piece in slices if piece.file not in copies]
         units = blocks.make_units(slices, labels, transform, since_ns=since_ns, until_ns=until_ns)
         arranged = Arrangement(transform.model_dump(mode="json"), units, rejects, model_labelled=labels.model_labelled)
-        arranged.counts["machines"] = len({unit.group for unit in units})
+        arranged.slices, arranged.copies, arranged.absent = slices, copies, absent
+        arranged.partial = selection.left_in_part(every, settings)
+        arranged.counts.update(machines=len({unit.group for unit in units}), files_repeated=len(copies))
         if labels.url and units:
             if not (matched := blocks.count_labels_on_data(units)):
                 raise labels.mismatch(slices[0])
@@ -92,6 +93,9 @@ class State:
                 else "No energy is given: the logs' column has no known unit. Preprocess and train with --unit."
             )
         return arranged
+
+    def conflicts(self, unit: Unit, transform: Transform) -> dict[str, str]:
+        return blocks.conflicts(unit, StateTransform(**transform))
 
     def assemble(self, unit: Unit, transform: Transform) -> list[Trace]:
         return blocks.assemble(unit, StateTransform(**transform))
@@ -122,33 +126,18 @@ class State:
         shuffled = pl.concat(tables).sample(fraction=1, shuffle=True, seed=0)
         return {"examples": shuffled.filter(pl.int_range(pl.len()).over("state") < _EXAMPLES)}
 
-    def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> Tables:
-        transform = StateTransform(**model.card.transform)
+    def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> pl.DataFrame:
         budget = budget and -(-budget // len(recordings))
-        tables: dict[str, list[pl.DataFrame]] = {"runs": [], "quarters": []}
-        for each in recordings:
-            guess = model.architecture.view.classify(each, model.card, model.classify, budget=budget)
-            states, confidence = guess.by_tick(len(each.signal))
-            states = runs.owned(each, states)
-            tables["runs"].append(runs.to_runs(each, states, confidence, model.calibration, transform))
-            known = slice(None if each.clocked else 0)
-            quarters = profile(
-                each.signal[known], states[known].clip(-1), start_tick=each.start_tick, rate_hz=transform.rate_hz
-            )
-            tables["quarters"].append(quarters.select(pl.lit(each.machine).alias("machine"), pl.all()))
-        return {name: pl.concat(parts) for name, parts in tables.items()}
+        return pl.concat(runs.predict(each, model, budget=budget) for each in recordings)
 
-    def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
-        steady = timeline.without_flicker(predictions["runs"], min_state_s=settings.min_state_s)
-        tried = steady.filter(pl.col("state") >= 0)
-        ticks = ((tried["end_ns"] - tried["start_ns"]) * (transform["rate_hz"] / SECOND)).round().to_numpy()
-        matrix = confusion(tried["label"].to_numpy(), tried["state"].to_numpy(), classes=len(STATES), weights=ticks)
-        whole = energy.with_energy(timeline.with_gaps(steady), transform["unit"], settings)
-        tables = {"intervals": timeline.intervals(whole), "daily": energy.daily(whole, settings)}
-        return tables | {"profile": predictions["quarters"]}, {"confusion": matrix}
+    def answer(
+        self, predictions: pl.DataFrame, transform: Transform, settings: Settings
+    ) -> tuple[pl.DataFrame, dict[str, Any]]:
+        whole = energy.with_energy(timeline.complete(predictions, min_state_s=settings.min_state_s), settings)
+        return timeline.intervals(whole).drop("model", "day"), runs.tally(whole, rate_hz=transform["rate_hz"])
 
-    def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
-        return {"machines": energy.machines(table("daily")), "alerts": find_alerts(table("profile"))}
+    def recorder(self, scoring: Scoring) -> StateRecorder:
+        return StateRecorder(scoring)
 
 
 TASK = State()

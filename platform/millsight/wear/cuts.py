@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from millsight.errors import MillsightError, UnusableFileError, UsageError
+from millsight.files.keys import content_key
 from millsight.files.reading import header, read_cut, read_table
 from millsight.files.reading.names import listed
 from millsight.files.sources import SourceFile
@@ -21,6 +22,8 @@ from millsight.wear.history import STATISTICS
 from millsight.wear.labels import is_wear_table, measurements
 
 PROBED_CUTS = 5
+_DIGESTED_ROWS = 2048
+"""Of a cut, evenly spaced: enough to know it again, however it is saved."""
 _HOPELESS = 200
 """A source whose first files are this many unusable ones is given up."""
 _NOT_A_STATISTIC = re.compile(r"tool|cut|file|stage|wear(_\w+)?|flute_\d+")
@@ -36,6 +39,10 @@ class WearTransform(Checked):
     wear_limit_um: float = 300.0
     latest_start: int = 10
     """A tool whose first cut has a higher number was no longer new."""
+
+    def limit_um(self, settings: Settings) -> float:
+        """The limit to score against."""
+        return settings.wear_limit_um or self.wear_limit_um
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,8 @@ class CutReader:
         if (rows := cut.values.shape[1]) < self.window:
             raise UnusableFileError(f"has {rows} rows, fewer than one window of {self.window}")
         arrays = {"windows": window_features(cut.values, window=self.window), "statistics": cut_statistics(cut.values)}
-        facts = {"channels": self.channels, "window": self.window}
+        digest = content_key(cut.values[:, :: -(-rows // _DIGESTED_ROWS)].tobytes())
+        facts = {"channels": self.channels, "window": self.window, "size": file.size, "digest": digest}
         yield Reduced(facts, arrays, cut.counts)
 
 
@@ -88,7 +96,9 @@ class TableReader:
         for (tool,), rows in whole.group_by("tool", maintain_order=True):
             facts = {"tool": tool, "cuts": rows["cut"].cast(pl.Int64).to_list(), "names": list(self.names)}
             facts["wear_um"] = [wear.get((tool, cut)) for cut in facts["cuts"]]
-            yield Reduced(facts, {"statistics": rows.select(self.names).to_numpy(order="c").astype(np.float64)}, counts)
+            values = rows.select(self.names).to_numpy(order="c").astype(np.float64)
+            facts["digests"] = [content_key(row.tobytes()) for row in values.astype(np.float32)]
+            yield Reduced(facts, {"statistics": values}, counts)
             counts = {}
 
 
@@ -105,7 +115,9 @@ def statistic_names(channels: tuple[str, ...]) -> tuple[str, ...]:
 
 def survey(files: list[SourceFile], settings: Settings, fixed: WearTransform | None, probe: Probe) -> Survey:
     """Most of the first few usable files decide between raw cuts and statistics, and give channels and window."""
-    files = [file for file in files if not is_wear_table(file.name)]
+    every, files = files, [file for file in files if not is_wear_table(file.name)]
+    if not files and (fixed or not every):
+        return Survey([], TableReader(()))
     usable = _first_usable(files, settings, probe)
     tables = [each for each in usable if "names" in each]
     if 2 * len(tables) >= len(usable):

@@ -31,19 +31,28 @@ class Cut:
     cut: int
     wear_um: float | None = None
     stage: int = UNLABELLED
+    digest: str = ""
+    """Of its content."""
+    by_order: bool = False
+    """Its number is only its place among the files that are there now."""
 
 
 def is_wear_table(name: str) -> bool:
     return bool(_PHM_WEAR_TABLE.match(PurePosixPath(name).name))
 
 
-def identify(source: str, names: list[str], usable: set[str]) -> tuple[dict[str, Cut], list[str]]:
-    """The cut that each usable file is, and notes. A tool is a file's folder."""
-    cuts = {}
+def identify(
+    source: str, names: list[str], digests: dict[str, str]
+) -> tuple[dict[str, Cut], dict[str, str], list[str]]:
+    """The cut that each usable file is, the reason for those that cannot be told, and notes. A tool is a file's folder.
+
+    ``digests`` are of the usable files. A copy that has no number of its own is left out.
+    """
+    cuts, rejects, usable = {}, dict[str, str](), set(digests)
     folders: dict[PurePosixPath, list[str]] = defaultdict(list)
     for name in names:
         if match := _PHM_CUT.match(PurePosixPath(name).name):
-            cuts[name] = Cut(name, f"c{match[1]}", int(match[2]))
+            cuts[name] = Cut(name, f"c{match[1]}", int(match[2]), digest=digests.get(name, ""))
         else:
             folders[PurePosixPath(name).parent].append(name)
     folders = {folder: files for folder, files in folders.items() if usable.intersection(files)}
@@ -53,11 +62,24 @@ def identify(source: str, names: list[str], usable: set[str]) -> tuple[dict[str,
     uncounted = []
     for folder, files in folders.items():
         tool = (folder.name if distinct else "/".join(folder.parts)) or unnamed
-        numbers, by_order = numbering.number(files, usable)
-        cuts |= {name: Cut(name, tool, number) for name, number in numbers.items()}
+        try:
+            numbers, by_order = numbering.number(files, usable)
+            if by_order:
+                numbers, by_order = numbering.number(_without_copies(files, digests), usable)
+        except UnusableFileError as error:
+            rejects |= dict.fromkeys(usable.intersection(files), str(error))
+            continue
+        for name, number in numbers.items():
+            cuts[name] = Cut(name, tool, number, digest=digests.get(name, ""), by_order=by_order)
         uncounted += [tool] * by_order
     note = f"The file names of {listed(uncounted)} hold no rising counter, so the cuts are numbered from 1 in order."
-    return cuts, [note] if uncounted else []
+    return cuts, rejects, [note] if uncounted else []
+
+
+def _without_copies(names: list[str], digests: dict[str, str]) -> list[str]:
+    """Of files with one content, the one with the shortest name stays."""
+    originals = {digests.get(name, name): name for name in sorted(names, key=len)[::-1]}
+    return [name for name in names if originals[digests.get(name, name)] == name]
 
 
 def stage_of_wear(wear_um: float | None, *, limit_um: float) -> int:
@@ -92,6 +114,19 @@ def from_file(cuts: list[Cut], url: str) -> tuple[list[Cut], set[str]]:
     known = ({name: row[name] for name in ("cut", "wear_um") if row and row[name] is not None} for row in matches)
     labelled = [replace(cut, tool=tool, **values) for cut, tool, values in zip(cuts, renamed, known, strict=True)]
     return labelled, set(by_file)
+
+
+def for_stored_numbers(cuts: list[Cut], url: str | None, *, limit_um: float) -> list[Cut]:
+    """Look wear up again, for cuts whose tool or number in the history is not the one that their files suggest."""
+    if not url or is_wear_table(url):
+        return cuts
+    rows = measurements(source_file(url))
+    wear = {row["file"] or (row["tool"], row["cut"]): row["wear_um"] for row in rows}
+    found = (wear.get(cut.file, wear.get((cut.tool, cut.cut))) for cut in cuts)
+    return [
+        replace(cut, wear_um=wear_um, stage=stage_of_wear(wear_um, limit_um=limit_um))
+        for cut, wear_um in zip(cuts, found, strict=True)
+    ]
 
 
 def _renamed(cuts: list[Cut], rows: dict[str, dict[str, Any]], url: str) -> list[str]:

@@ -8,7 +8,7 @@ import polars as pl
 from millsight.arrays import Floats, Ints
 from millsight.wear.history import History
 
-ACTIONS = ("change now", "change soon", "check the signals", "keep")
+ACTIONS = ("change now", "change soon", "check the signals", "keep", "replaced")
 """Most urgent first."""
 
 SOON = 0.1
@@ -76,19 +76,21 @@ def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, 
     return result
 
 
-def tool_table(cuts: pl.DataFrame, *, limit_um: float) -> pl.DataFrame:
+def tool_table(cuts: pl.DataFrame, *, limit_um: float, is_retired: pl.Expr | bool = False) -> pl.DataFrame:
     """Each tool's latest row of ``cuts``, with ``limit_um`` and an ``action``. The most urgent tool comes first.
 
     Change now: wear has reached the limit or, with no wear estimate, the stage is severe. Change soon: wear may have
     reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe. Check the signals: the
-    cut could not be judged, which a confidence of 0 marks.
+    cut could not be judged, which a confidence of 0 marks. Replaced: a fresh tool has taken its place.
     """
     wear, left = pl.col("wear_um"), pl.col("cuts_left")
     severe = pl.col("stage") == "severe"
     near_the_end = (wear >= (1 - SOON) * limit_um) | (left <= SOON * (pl.col("cut") + left))
-    now, soon, check, keep = map(pl.lit, ACTIONS)
+    now, soon, check, keep, replaced = map(pl.lit, ACTIONS)
     action = (
-        pl.when(pl.col("confidence") == 0)
+        pl.when(is_retired)
+        .then(replaced)
+        .when(pl.col("confidence") == 0)
         .then(check)
         .when((wear >= limit_um) | (wear.is_null() & severe))
         .then(now)

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from millsight.errors import MillsightError
+from millsight.errors import UnusableFileError
 
 _HIGHEST_COUNTER = 100_000
 _TIME = r"(?P<time>[-_ T]*\d\d(?:[-_.:h]?\d\d){0,2}(?:(?<=\d{6})\d{3}|\.\d+)?)?"
@@ -81,8 +81,8 @@ def _by_date(names: list[str], stamp: re.Pattern[str], formats: tuple[str, ...])
             orders.add(tuple(sorted(when, key=when.__getitem__)))
     if len(orders) != 1 or len(found) < len(names):
         doubtful = next((name for name in names if name not in found), names[0])
-        raise MillsightError(
-            f"The dates in the names do not tell the order of {doubtful} and the cuts beside it. "
-            "Name them year first, like 2026-01-31, or number them."
+        raise UnusableFileError(
+            f"the dates in the names do not tell the order of {doubtful} and the cuts beside it; "
+            "name them year first, like 2026-01-31, or number them"
         )
     return list(orders.pop())

@@ -11,24 +11,24 @@ from natsort import natsorted
 
 from millsight.arrays import Ints, Weights
 from millsight.errors import UsageError
-from millsight.files.reading.names import listed
 from millsight.files.slices import Slice, load
 from millsight.files.sources import SourceFile
+from millsight.history import Scoring
 from millsight.learning.learners import concatenate
 from millsight.learning.metrics import confusion
 from millsight.learning.model import Model
 from millsight.settings import Settings
 from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
 from millsight.vocabulary import STAGES
-from millsight.wear import cuts, familiar, gauge, labels, life, samples
+from millsight.wear import cuts, familiar, gauge, labels, records, samples
 from millsight.wear.architectures import ARCHITECTURES
 from millsight.wear.blending import named, part
 from millsight.wear.cuts import WearTransform
 from millsight.wear.history import History
 from millsight.wear.labels import Cut
+from millsight.wear.recorder import WearRecorder
 from millsight.wear.views import Windows
 
-_CUT_COST = 50_000
 _ATTENDED_SAMPLES = 64
 
 
@@ -49,9 +49,13 @@ class Wear:
     ) -> Arrangement:
         transform = WearTransform(**fixed) if fixed else _transform(slices[0], settings)
         names = [file.name for file in files if not labels.is_wear_table(file.name)]
-        by_name, notes = labels.identify(source, names, {piece.file for piece in slices if "cuts" not in piece.facts})
-        arranged = Arrangement({}, notes=notes)
+        digests = {piece.file: piece.facts["digest"] for piece in slices if "cuts" not in piece.facts}
+        by_name, rejects, notes = labels.identify(source, names, digests)
+        arranged = Arrangement(transform.model_dump(mode="json"), rejects=rejects, notes=notes)
+        arranged.copies = digests.keys() - by_name.keys() - rejects.keys()
         places = [(piece, row, cut) for piece in slices for row, cut in enumerate(_cuts_in(piece, by_name))]
+        if not places:
+            return arranged
         found = [cut for _, _, cut in places]
         if settings.labels and not labels.is_wear_table(settings.labels):
             plain, (found, mentioned) = found, labels.from_file(found, settings.labels)
@@ -67,25 +71,23 @@ class Wear:
             first = tools[cut.tool].setdefault(cut.cut, (piece, row, cut))[2]
             if first is not cut and "cuts" in piece.facts:
                 arranged.counts["rows_incomplete_or_repeated"] += 1
+            elif first is not cut and first.digest == cut.digest:
+                arranged.copies.add(cut.file)
             elif first is not cut:
                 arranged.rejects[cut.file] = f"is cut {cut.cut} of {cut.tool}, and so is {first.file}"
         for tool in natsorted(tools):
-            pieces, rows, ordered = zip(*(tools[tool][number] for number in sorted(tools[tool])), strict=True)
-            arranged.units.append(
-                Unit(tool, list(pieces), list(zip(rows, ordered, strict=True)), _CUT_COST * len(rows))
-            )
-            arranged.counts.update(tools=1, cuts=len(rows), cuts_labelled=sum(cut.stage >= 0 for cut in ordered))
-
+            own = [tools[tool][number] for number in sorted(tools[tool])]
+            arranged.units.append(records.unit_of(tool, own))
+            arranged.counts.update(tools=1, cuts=len(own), cuts_labelled=sum(cut.stage >= 0 for _, _, cut in own))
+        arranged.counts["files_repeated"] = len(arranged.copies)
         if not fixed:
             start = familiar.latest_start([(min(numbers), max(numbers)) for numbers in tools.values()])
-            transform = transform.model_copy(update={"latest_start": start})
-        elif late := [tool for tool in natsorted(tools) if min(tools[tool]) > transform.latest_start]:
-            arranged.notes.append(
-                f"The first cuts of {listed(late)} are missing, so the training tools stand in for the new tool. "
-                "Scoring a tool's whole history is more accurate."
-            )
-        arranged.transform = transform.model_dump(mode="json")
+            arranged.transform["latest_start"] = start
         return arranged
+
+    def conflicts(self, unit: Unit, transform: Transform) -> dict[str, str]:
+        """Two files for one cut are told apart when they are arranged."""
+        return {}
 
     def assemble(self, unit: Unit, transform: Transform) -> list[History]:
         distinct = {piece.key: piece for piece in unit.slices}
@@ -137,13 +139,15 @@ class Wear:
         drawn = [view.draw(rows, model.card, quota, rng) for rows in labelled]
         return mean_attention(model, concatenate(drawn))
 
-    def predict(self, recordings: list[History], model: Model, settings: Settings, *, budget: int | None) -> Tables:
+    def predict(
+        self, recordings: list[History], model: Model, settings: Settings, *, budget: int | None
+    ) -> pl.DataFrame:
         (history,), view = recordings, model.architecture.view
         seen = part("familiar", model.calibration)
         history = familiar.with_baseline(seen, history, latest_start=_latest_start(model))
         foreign = familiar.is_foreign(seen, history)
         probabilities = view.classify(history, model.card, model.classify)
-        limit_um = _limit(model.card.transform, settings)
+        limit_um = WearTransform(**model.card.transform).limit_um(settings)
         estimates = gauge.estimate(model.calibration, history, method=view.gauge or "counting", limit_um=limit_um)
         estimates = estimates.select(pl.when(pl.Series(~foreign)).then(pl.all()).name.keep())
         rows = {
@@ -154,10 +158,11 @@ class Wear:
             "confidence": np.where(foreign, 0, probabilities.max(1)).astype(np.float64),
         }
         truth = {"label": history.stages, "measured_um": pl.Series(history.wear_um, nan_to_null=True)}
-        return {"cuts": pl.DataFrame(rows | estimates.to_dict() | truth)}
+        return pl.DataFrame(rows | estimates.to_dict() | truth)
 
-    def answer(self, predictions: Tables, transform: Transform, settings: Settings) -> tuple[Tables, dict[str, Any]]:
-        rows = predictions["cuts"]
+    def answer(
+        self, rows: pl.DataFrame, /, transform: Transform, settings: Settings
+    ) -> tuple[pl.DataFrame, dict[str, Any]]:
         measured = rows.drop_nulls(["measured_um", "wear_um"])
         tally = {
             "confusion": confusion(rows["label"].to_numpy(), rows["stage"].to_numpy(), classes=len(STAGES)),
@@ -167,14 +172,10 @@ class Wear:
             "covered_cuts": measured["measured_um"].is_between(measured["wear_low_um"], measured["wear_high_um"]).sum(),
         }
         names = pl.col("stage", "label").replace_strict(dict(enumerate(STAGES)), default=None, return_dtype=pl.String)
-        return {"cuts": rows.with_columns(names)}, tally
+        return rows.with_columns(names), tally
 
-    def conclude(self, table: Callable[[str], pl.DataFrame], transform: Transform, settings: Settings) -> Tables:
-        return {"tools": life.tool_table(table("cuts"), limit_um=_limit(transform, settings))}
-
-
-def _limit(transform: Transform, settings: Settings) -> float:
-    return settings.wear_limit_um or float(transform["wear_limit_um"])
+    def recorder(self, scoring: Scoring) -> WearRecorder:
+        return WearRecorder(self, scoring)
 
 
 def _latest_start(model: Model) -> int:
@@ -206,10 +207,11 @@ def _transform(piece: Slice, settings: Settings) -> WearTransform:
 
 def _cuts_in(piece: Slice, by_name: dict[str, Cut]) -> list[Cut]:
     if "cuts" not in piece.facts:
-        return [by_name[piece.file]]
+        return [by_name[piece.file]] if piece.file in by_name else []
     numbers = piece.facts["cuts"]
     wear = piece.facts.get("wear_um", [None] * len(numbers))
-    return [Cut(piece.file, piece.facts["tool"], *cut) for cut in zip(numbers, wear, strict=True)]
+    rows = zip(numbers, wear, piece.facts["digests"], strict=True)
+    return [Cut(piece.file, piece.facts["tool"], cut, wear_um, digest=digest) for cut, wear_um, digest in rows]
 
 
 TASK = Wear()

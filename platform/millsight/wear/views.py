@@ -40,10 +40,13 @@ class Windows(View):
         return {"x": np.concatenate(x), "y": history.stages[cuts]}
 
     def classify(self, history: History, card: Card, classifier: Classifier) -> Floats:
-        """A cut's probabilities are the mean over its samples."""
-        x = [samples_at(cut, sample_starts(cut)) for cut in _windows(history, card)]
+        """A cut's probabilities are the mean over its samples, and 0 where its windows are not at hand."""
+        windows = _windows(history, card)
+        x = [samples_at(cut, sample_starts(cut)) for cut in windows if cut.size]
         of_cut = np.split(classifier(np.concatenate(x)), np.cumsum([len(cut) for cut in x])[:-1])
-        return np.stack([cut.mean(0) for cut in of_cut])
+        probabilities = np.zeros((len(windows), of_cut[0].shape[1]), of_cut[0].dtype)
+        probabilities[[cut.size > 0 for cut in windows]] = [cut.mean(0) for cut in of_cut]
+        return probabilities
 
     def encoder(self, card: Card) -> "Encoder":
         from millsight.wear.encoder import WindowScaler

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-from millsight.files.sources import SourceFile
+from millsight.files.sources import TEXT_ENDING, SourceFile
 
 _PARTITION = re.compile(r"(?:^|/)machine(?:_id|_name)?=([^/]+)/", re.I)
 _DATE = r"(?:19|20)\d\d(?:[-_.]?[01]\d(?:[-_.]?[0-3]\d(?:[T_ -]?\d\d(?:[-_:.]?\d\d){0,2}Z?)?)?|[-_]?[WQ]\d\d?)"
 _PERIOD = re.compile(rf"{_DATE}|\d\d?[-_.]\d\d?[-_.]\d{{4}}|(?:day|week|month|part|chunk)[-_ ]?\d.*|\w+=.*", re.I)
 _GENERIC = re.compile(r"(?:raw|data|logs?|exports?|csv|parquet|signals|power|energy|meters|machines|archive)", re.I)
-_EXTENSIONS = re.compile(r"(?:\.(?:csv|tsv|txt|dat|log|gz|zstd?|bz2|xz|parquet|pq|tdms|xlsx?|zip))+$", re.I)
+_EXTENSIONS = re.compile(rf"(?:{TEXT_ENDING}|\.(?:gz|zstd?|bz2|xz|parquet|pq|tdms|xlsx?|zip))+$", re.I)
 
 
 def machine_of(file: SourceFile) -> str:

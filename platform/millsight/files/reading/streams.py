@@ -14,7 +14,7 @@ from typing import IO, TypeAlias, cast
 
 import pyarrow as pa
 
-from millsight.errors import UnusableFileError
+from millsight.errors import UnusableFileError, raise_if_storage_failed
 from millsight.files import storage
 from millsight.files.reading import limits
 from millsight.files.sources import SourceFile
@@ -45,6 +45,7 @@ def opened(file: SourceFile, *, whole: bool = False) -> Iterator[tuple[IO[bytes]
                 stream = stack.enter_context(_decompressed(stream, codec))
             yield stream, codec or ("zip" if file.member else "")
     except (*_DAMAGE, OSError) as error:
+        raise_if_storage_failed(error)
         if isinstance(error, _DAMAGE) or str(error).lower().startswith(_ARROW_DAMAGE):
             raise UnusableFileError(f"its compressed data is damaged or cut short ({error})") from None
         raise

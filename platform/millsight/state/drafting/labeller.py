@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from millsight.files.output import Record, Staging
+from millsight.files.staging import Record, Staging
 from millsight.state import blocks
 from millsight.state.drafting import sheet, stretches
 from millsight.state.drafting.adapting import lessons_of, stacked

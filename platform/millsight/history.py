@@ -1,0 +1,137 @@
+"""The seam between scoring and a task's history: results add up over runs, and outlive the files they were made of.
+
+A task keeps one *primary* table, which only raw files can replace, and derives its other tables from that. A run
+restores what it must, plans, predicts, updates the groups that changed, and concludes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from millsight.files.slices import Slice
+from millsight.files.sources import SourceFile
+from millsight.files.staging import Record, Staging
+from millsight.files.stored import Manifest, Part
+from millsight.settings import Settings
+from millsight.task import Arrangement, Job, Transform, Unit
+
+if TYPE_CHECKING:
+    from millsight.learning.model import Model
+
+T = TypeVar("T")
+_ROW_COST = 200
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What is the same for all of a run's work."""
+
+    model: str
+    """As the ``model`` column names it."""
+    key: str
+    """Derived from all that a prediction depends on, but its data."""
+    transform: Transform
+    settings: Settings
+    prune: bool
+    staging: Staging
+
+
+@dataclass(frozen=True)
+class Past:
+    """What the results held before this run."""
+
+    manifest: Manifest
+    parts: list[Part]
+    """Those that are whole."""
+    damaged: list[Part]
+    settled: set[str]
+    """The files that were scored whole, as they are now and in the way that this run would."""
+    disturbed: set[str]
+    """The groups with a part that is damaged, or has been restored."""
+
+    def table(self, name: str) -> list[Part]:
+        return [part for part in self.parts if part.table == name]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A group whose parts are to be brought up to date."""
+
+    group: str
+    stored: list[Part]
+    """All its whole parts, some of which may bear an earlier name."""
+    damaged: list[Part]
+    about: Any = None
+
+
+@dataclass
+class Plan:
+    units: list[Unit] = field(default_factory=list)
+    """What to predict. Each one's group has a change."""
+    changes: list[Change] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    """The records that belong to no group."""
+    settled: set[str] = field(default_factory=set)
+    """The files that the next run need not look at, if they stay as they are."""
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Source(Protocol):
+    """A source that has been read, and the workers that a plan may call on."""
+
+    files: list[SourceFile]
+    arranged: Arrangement
+
+    def fetch(self, slices: list[Slice]) -> list[Slice]: ...
+
+    def run(self, work: Callable[[T], Record], jobs: Sequence[Job[T]], *, title: str) -> list[Record]: ...
+
+
+class Recorder(Protocol):
+    """A task's rules for its history. ``plan`` and ``conclusions`` run in the driver, and the rest in workers."""
+
+    @property
+    def primary(self) -> str: ...
+
+    def restore(self, change: Change) -> Record:
+        """Primary parts from derived ones: for those that are damaged, or for results of format 1, which had none.
+
+        ``change.about`` is the manifest that describes them.
+        """
+
+    def plan(self, source: Source, past: Past) -> Plan: ...
+
+    def predict(self, unit: Unit, model: "Model") -> Record:
+        """Parts of the primary table, with their mean ``confidence``. This or ``update`` gives the ``tally``."""
+
+    def update(self, change: Change, predicted: list[Part]) -> Record:
+        """All the group's parts, with the facts ``lost`` and ``pruned`` (in words)."""
+
+    def conclusions(self, parts: list[Part], past: Past) -> list[Job[Any]]:
+        """The work of the tables that look at all groups together."""
+
+    def conclude(self, item: Any) -> Record: ...
+
+
+def by_group(parts: Iterable[Part]) -> dict[str, list[Part]]:
+    groups = defaultdict(list)
+    for part in parts:
+        if part.group is not None:
+            groups[part.group].append(part)
+    return groups
+
+
+def still_lost(damaged: Iterable[Part], rebuilt: Iterable[Part]) -> list[Part]:
+    """The damaged parts of one group that held more history than those which now stand in their place."""
+    extents = {(part.table, part.period): part.extent for part in rebuilt}
+    return [part for part in damaged if extents.get((part.table, part.period), 0) < part.extent - 0.5]
+
+
+def cost_of(parts: Iterable[Part]) -> int:
+    return _ROW_COST * sum(part.rows for part in parts)
+
+
+def names_of(parts: Iterable[Part]) -> list[str]:
+    return [part.name for part in parts]

@@ -1,0 +1,215 @@
+"""What a run has to do: which time to score, which stored time to remove, and which machines to bring up to date."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from millsight.files import storage
+from millsight.files.keys import key
+from millsight.files.slices import Slice
+from millsight.files.staging import Record, Staging
+from millsight.files.stored import Part
+from millsight.history import Change, Past, Plan, Scoring, Source, by_group
+from millsight.state import blocks, selection
+from millsight.state.history import periods, readings
+from millsight.state.history.merging import RUNS
+from millsight.state.history.readings import READINGS
+from millsight.state.history.spans import EARLIEST, LATEST, Spans
+from millsight.state.transform import DAY, QUARTER_HOUR, StateTransform
+from millsight.task import Job, Unit
+
+_TIMELINE_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor"}
+_ROW_COST = 3
+
+Track = tuple[str, str]
+"""A machine, and "" for its clock or else the name of a file that has none."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What happens to a machine's history besides new runs."""
+
+    is_outdated: bool
+    """Its tables were derived with other settings."""
+    moved: list[tuple[str, str, int, int]] = field(default_factory=list)
+    """The track, file, start and end of the runs that belong elsewhere now."""
+    pruned: tuple[int, int] | None = None
+    """The span in which only new runs remain."""
+
+
+def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
+    settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
+    asked = selection.span_asked(settings)
+    span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
+    is_afresh = scoring.prune or bool(settings.labels)
+    settled = set() if scoring.prune or any(part.table == READINGS for part in past.damaged) else past.settled
+
+    stored, damaged = _by_machine(scoring, past.parts), _by_machine(scoring, past.damaged)
+    renamed = {name for name, parts in stored.items() if any(part.group != name for part in parts)}
+    machines = selection.machines_asked(settings)
+    pruned = {name for name in {*stored, *damaged} if scoring.prune and (not machines or name.casefold() in machines)}
+    now = _read(scoring, source, [piece for piece in arranged.slices if piece.file not in settled])
+    is_routine = past.manifest.details.get("scored_with") == scoring.key and not (renamed or pruned)
+    ledger = _Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
+    moved, redone = ledger.compare(now, source, span, transform)
+    parts = ledger.update(now, span, moved, redone, pruned)
+
+    spans = pl.concat([_covered(redone, transform)["machine", "track", "start_ns", "end_ns"], moved.drop("file")])
+    due = {track: Spans.of_rows(own) for track, own in spans.partition_by("machine", "track", as_dict=True).items()}
+    lost = {name: {part.period for part in own if part.table == RUNS} for name, own in damaged.items()}
+    units = arranged.units if is_afresh else _narrowed(arranged.units, due, lost, transform)
+    if not scoring.prune:
+        runs = {(name, part.period): part for name, own in stored.items() for part in own if part.table == RUNS}
+        for name, start, end in moved.filter(track="")["machine", "start_ns", "end_ns"].rows():
+            for day in periods.days_between(start, end):
+                runs.pop((name, day), None)  # they no longer say what the machine did
+        units = [replace(unit, stored=_near(unit, runs, transform)) for unit in units]
+
+    derived_with = key(transform.unit, settings.model_dump(include=_TIMELINE_SETTINGS))
+    is_outdated = past.manifest.details.get("derived_with") != derived_with
+    is_repriced = past.manifest.settings.get("tariff") != settings.tariff.model_dump(exclude_none=True)
+    changed = {unit.group for unit in units} | renamed | pruned | set(moved["machine"])
+    changed |= {settings.machine_named(name) for name in past.disturbed}
+    changes = [
+        Change(
+            name,
+            stored.get(name, []),
+            [part for part in damaged.get(name, []) if not (name in pruned and _is_inside(part, span))],
+            Edit(is_outdated, moved.filter(machine=name).drop("machine").rows(), span if name in pruned else None),
+        )
+        for name in sorted(changed | (set(stored) if is_outdated or is_repriced else set()))
+    ]
+    scored = {piece.file for piece in arranged.slices} - arranged.partial
+    if len(moved) and (machines or asked != (None, None)):
+        settled = set()  # a file outside the selection may cover time that has been vacated
+    details = {"scored_with": scoring.key, "derived_with": derived_with}
+    return Plan(units, changes, parts, (settled | scored) - arranged.rejects.keys(), details)
+
+
+class _Ledger:
+    """The months of the readings table that a run needs: those ``near`` its own rows, or else all."""
+
+    def __init__(self, scoring: Scoring, parts: list[Part], *, near: pl.DataFrame | None) -> None:
+        self._scoring, self._others = scoring, []
+        if near is not None:
+            days = near.select(readings.DAY_OF_QUARTER.cast(pl.Int32).unique()).to_series()
+            months = {"" if day is None else periods.day_of((day + off) * DAY)[:7] for day in days for off in (-2, 2)}
+            self._others = [part for part in parts if part.period not in months]
+        rows = scoring.staging.read((part for part in parts if part not in self._others), readings.SCHEMA)
+        names = {name: scoring.settings.machine_named(name) for name in rows["machine"].unique()}
+        self._rows = rows.with_columns(pl.col("machine").replace(names))
+
+    def compare(
+        self, now: pl.DataFrame, source: Source, span: tuple[int, int], transform: StateTransform
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """``machine, track, file, start_ns, end_ns`` of stored runs that have moved, and the quarters to score."""
+        arranged, listed = source.arranged, {file.name for file in source.files}
+        looked_at = set(now["file"].unique()) | arranged.copies
+
+        def is_still_there(name: str, url: str) -> bool:
+            return name not in looked_at if name in listed else bool(url) and storage.exists(url) and not in_use(url)
+
+        def in_use(url: str) -> bool:
+            return any(file.url == url for file in source.files)
+
+        is_refused = pl.format("{}, machine {}", "file", "machine").is_in(list(arranged.rejects))
+        whole = ~pl.col("file").is_in(list(arranged.partial)) & ~is_refused
+        known = pl.concat([now, readings.by_fingerprint(now, zone=self._scoring.settings.timezone)])
+        known = known.filter(pl.col("last_ns") >= span[0], pl.col("first_ns") < span[1]).with_columns(
+            pl.col("first_ns").clip(span[0]), pl.col("last_ns").clip(None, span[1] - pl.col("period_ns"))
+        )
+        gone = readings.departures(known, self._rows, whole=whole, is_still_there=is_still_there)
+        moved = _covered(gone, transform)["machine", "track", "file", "start_ns", "end_ns"]
+        return moved, readings.pending(now, self._rows)
+
+    def update(
+        self, now: pl.DataFrame, span: tuple[int, int], moved: pl.DataFrame, redone: pl.DataFrame, pruned: set[str]
+    ) -> list[Part]:
+        """All the table's parts, once this run is done. A quarter that the selection cuts counts as not scored."""
+        rows, first, last = self._rows, pl.col("first_ns"), pl.col("last_ns")
+        vacated = rows.with_row_index().join(moved, ["machine", "track"], suffix="_moved")
+        vacated = vacated.filter(last >= pl.col("start_ns"), first < pl.col("end_ns"))
+        has_left = pl.int_range(pl.len()).is_in(
+            vacated.filter(pl.col("file") == pl.col("file_moved"))["index"].implode()
+        )
+        is_asked = (last >= span[0]) & (first < span[1])
+        rows = rows.filter(~has_left, ~(pl.col("machine").is_in(list(pruned)) & is_asked))
+        now = now.filter(is_asked).with_columns(
+            scored_with=pl.when(first >= span[0], last < span[1]).then("scored_with").otherwise(pl.lit(""))
+        )
+        rows = readings.updated(
+            rows,
+            now,
+            also_known_as=readings.by_fingerprint(now, zone=None),
+            redone=pl.concat([redone.filter(is_asked)[readings.PLACE], vacated[readings.PLACE]]),
+        )
+        months = periods.split(rows, readings.DAY_OF_QUARTER, by_month=True)
+        parts = [self._scoring.staging.put_table(READINGS, own, period=month) for month, own in months.items()]
+        return sorted([*self._others, *parts], key=lambda part: part.period)
+
+
+def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
+    """Under its present name. The parts that bear that name come last, so their runs prevail."""
+    machines: dict[str, list[Part]] = defaultdict(list)
+    for group, own in by_group(parts).items():
+        name = scoring.settings.machine_named(group)
+        machines[name] = machines[name] + own if name == group else own + machines[name]
+    return machines
+
+
+def _read(scoring: Scoring, source: Source, slices: list[Slice]) -> pl.DataFrame:
+    batches = defaultdict(list)
+    for piece in source.fetch(slices):
+        batches[piece.facts["machine"], piece.facts["first_ns"] // (32 * DAY)].append(piece)
+    jobs = [
+        Job(key("readings", machine, [each.key for each in own]), _ROW_COST * sum(p.facts["rows"] for p in own), own)
+        for (machine, _), own in batches.items()
+    ]
+    records = source.run(partial(_summarise, scoring.staging), jobs, title="Comparing with the history")
+    summaries = scoring.staging.read((part for record in records for part in record.parts), readings.SUMMARY)
+    return readings.describe(summaries, source.files, zone=scoring.settings.timezone, scored_with=scoring.key)
+
+
+def _summarise(staging: Staging, slices: list[Slice]) -> Record:
+    return Record.of([staging.put_table("summaries", readings.summarise(slices))])
+
+
+def _covered(rows: pl.DataFrame, transform: StateTransform) -> pl.DataFrame:
+    """With ``start_ns`` and ``end_ns``: the ticks that readings from ``first_ns`` to ``last_ns`` fill."""
+    period = transform.period_ns
+    edges = {"start_ns": pl.col("first_ns"), "end_ns": pl.col("last_ns") + pl.col("period_ns")}
+    return rows.with_columns(**{name: -((period // 2 - time) // period) * period for name, time in edges.items()})
+
+
+def _narrowed(
+    units: list[Unit], due: dict[Track, Spans], lost: dict[str, set[str]], transform: StateTransform
+) -> list[Unit]:
+    """Cut down to the whole quarter hours in which a state may have changed, and the days whose runs were damaged."""
+    reach = blocks.margin_ns(transform.period_ns, transform)
+    due = {track: spans.widened(reach, to_multiples_of=QUARTER_HOUR) for track, spans in due.items()}
+
+    def needed(machine: str, block: blocks.Block) -> tuple[int, int] | None:
+        if lost.get(machine) and (periods.day_of(block.start_ns) if block.clocked else "") in lost[machine]:
+            return block.start_ns, block.end_ns
+        spans = due.get((machine, "" if block.clocked else block.files[0][0]))
+        if not spans or block.end_ns <= spans.starts[0] or block.start_ns >= spans.ends[-1]:
+            return None
+        inside = spans & Spans.of([block.start_ns], [block.end_ns])
+        return (int(inside.starts[0]), int(inside.ends[-1])) if inside else None
+
+    narrowed = (blocks.narrow(unit, partial(needed, unit.group), transform) for unit in units)
+    return [unit for unit in narrowed if unit]
+
+
+def _near(unit: Unit, runs: dict[tuple[str, str], Part], transform: StateTransform) -> tuple[Part, ...]:
+    """The stored runs in and around a unit's blocks."""
+    block, reach = unit.about[0], transform.context * transform.period_ns
+    days = periods.days_between(block.start_ns - reach, block.end_ns + reach) if block.clocked else []
+    return tuple(runs[unit.group, day] for day in days if (unit.group, day) in runs)
+
+
+def _is_inside(part: Part, span: tuple[int, int]) -> bool:
+    start, end = periods.bounds_of(part.period) if part.period else (EARLIEST, LATEST)
+    return span[0] <= start and end <= span[1]

@@ -1,0 +1,104 @@
+"""Runs from the ``intervals`` and ``profile`` that were derived from them."""
+
+import polars as pl
+
+from millsight.files.staging import Record, Staging
+from millsight.files.stored import Manifest, Part
+from millsight.history import Change
+from millsight.settings import ANSWER_SETTINGS, Settings
+from millsight.state import energy, profile, timeline
+from millsight.state.history import merging, periods, readings
+from millsight.state.runs import DAY_OF_RUN, LENGTH, SCHEMA
+from millsight.state.transform import DAY, SECOND
+from millsight.vocabulary import NO_DATA, STATES
+
+_ROUNDING_NS = 2000
+
+
+def restore(change: Change, staging: Staging) -> Record:
+    before: Manifest = change.about
+    settings = Settings(**{name: value for name, value in before.settings.items() if name in ANSWER_SETTINGS})
+    is_format_1 = any(part.table == "intervals" and part.is_format_1 for part in change.stored)
+    days = {""} if is_format_1 else {part.period for part in change.damaged}
+    days_before = {periods.day_of(periods.bounds_of(day)[0] - DAY) for day in days if day}
+
+    def read(table: str, wanted: set[str], schema: pl.Schema | None = None) -> pl.DataFrame:
+        return staging.read((part for part in change.stored if part.table == table and part.period in wanted), schema)
+
+    intervals = read("intervals", days | days_before)
+    if intervals.is_empty():
+        return Record.of([])
+    if "model" not in intervals:
+        intervals = intervals.with_columns(model=pl.lit(before.details["arch"]))
+    quarters = read("profile", set(map(periods.month_of, days)), profile.SCHEMA)
+    daily = read("daily", {""} if is_format_1 else set())
+    runs = _runs(intervals, quarters, daily, before.settings["unit"], settings)
+    if not is_format_1:
+        return Record.of(merging.put_runs(staging, change.group, runs.filter(periods.is_among(DAY_OF_RUN, days))))
+    return Record.of([*merging.put_runs(staging, change.group, runs), *_readings(runs, before, settings, staging)])
+
+
+def _runs(
+    intervals: pl.DataFrame, quarters: pl.DataFrame, daily: pl.DataFrame, unit: str, settings: Settings
+) -> pl.DataFrame:
+    """An interval's energy is shared among its quarter hours by their mean level, keeping each day's total."""
+    in_file = {edge: (pl.col(f"{edge}_s") * SECOND).round().cast(pl.Int64) for edge in ("start", "end")}
+    origin = pl.col("end_ns") - in_file["end"]
+    is_other_file = (pl.col("file") != pl.col("file").shift()) | (origin.diff().abs() > _ROUNDING_NS)
+    spells = (
+        intervals.filter(pl.col("state") != NO_DATA)
+        .with_columns(
+            clocked=pl.col("start").is_not_null(),
+            **{f"{edge}_ns": pl.col(edge).dt.epoch("ns").fill_null(time) for edge, time in in_file.items()},
+        )
+        .with_columns(file_start_ns=origin.first().over(is_other_file.fill_null(True).cum_sum()))
+        .with_columns(so_far=pl.col("energy_kwh").fill_null(0).cum_sum())
+        .with_row_index("interval")
+    )
+    levels = quarters.select("state", "mean", "low", quarter=pl.col("start").dt.epoch("ns"), clocked=True)
+    pieces = timeline.by_quarter(spells).join(levels, ["clocked", "quarter", "state"], "left", maintain_order="left")
+    level = pl.col("mean").fill_null(strategy="forward").fill_null(strategy="backward").over("interval")
+    estimate = level.fill_null(pl.col("mean").median().over("state")) * LENGTH / SECOND
+    pieces = pieces.with_columns(date=energy.date_of_run(settings), estimate=estimate)
+
+    stretch, weight = ["interval", "date"], pl.col("estimate").abs().fill_null(0) + LENGTH / SECOND * 1e-9
+    kwh = pl.col("energy_kwh")
+    if len(daily) and daily["energy_kwh"].count():
+        totals = daily.drop_nulls("date").group_by("date").agg(pl.sum("energy_kwh")).sort("date")
+        by_midnight = pl.col("date").replace_strict(totals["date"], totals["energy_kwh"].cum_sum(), default=None)
+        is_first, is_last = (
+            pl.col("date").eq_missing(end.over("interval")) for end in (pl.min("date"), pl.max("date"))
+        )
+        before_day = pl.col("date").replace_strict(
+            totals["date"], totals["energy_kwh"].cum_sum() - totals["energy_kwh"], default=None
+        )
+        at_end = pl.when(is_last).then("so_far").otherwise(by_midnight)
+        at_start = pl.when(is_first).then(pl.col("so_far") - kwh).otherwise(before_day)
+        kwh = pl.when(is_first & is_last).then(kwh).otherwise(at_end - at_start)
+    else:
+        stretch = ["interval"]
+    watts = pl.lit(energy.watts_per_unit(unit, settings), pl.Float64)
+    integral = kwh * energy.JOULES_PER_KWH / watts * weight / weight.sum().over(stretch)
+    return pieces.with_columns(
+        integral=integral.fill_null(pl.col("estimate")).fill_null(0),
+        state=pl.col("state").cast(pl.Enum(STATES)).to_physical(),
+        label=-1,
+        unit=pl.lit(unit),
+    )[SCHEMA.names()].cast(SCHEMA)
+
+
+def _readings(runs: pl.DataFrame, before: Manifest, settings: Settings, staging: Staging) -> list[Part]:
+    files = runs.select(
+        "machine",
+        merging.TRACK,
+        "file",
+        "file_start_ns",
+        first_ns="start_ns",
+        last_ns=pl.col("end_ns") - 1,
+        period_ns=pl.lit(1, pl.Int64),
+        url=pl.lit(""),
+        fingerprint=pl.col("file").replace_strict(before.inputs, default=pl.col("file"), return_dtype=pl.String),
+    )
+    rows = readings.by_fingerprint(files, zone=settings.timezone)
+    months = periods.split(rows.sort("file"), readings.DAY_OF_QUARTER, by_month=True)
+    return [staging.put_table(readings.READINGS, own, period=month) for month, own in months.items()]
