@@ -35,7 +35,10 @@ def test_a_fleet_goes_from_simulation_to_results_in_a_bucket(s3):
     assert set(intervals["machine"]) == {"m01", "m02", "m03"}
 
     storage.remove([f"{root}/raw/logs/m03/{name}" for name in storage.names_under(f"{root}/raw/logs/m03")])
-    second = millsight.score(f"{root}/model", f"{root}/raw/logs", f"{root}/results")
+    call = f"{root}/model", f"{root}/raw/logs", f"{root}/results"
+    storage.write_bytes(first.output.url(first.output.parts("intervals")[-1]), b"PAR1")
+    assert_frame_equal(millsight.score(*call).table("intervals"), intervals)
+    second = millsight.score(*call, prune=True)
     assert_frame_equal(second.table("intervals"), intervals.remove(machine="m03"))
     tables = {name for name in storage.names_under(f"{root}/results") if name.endswith(".parquet")}
     assert tables == {part.name for part in second.manifest.parts}

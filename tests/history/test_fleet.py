@@ -208,7 +208,8 @@ def test_logs_with_no_clock_keep_their_rows_and_count_once(shop):
     (shop.logs / "mill/0.csv").unlink()
     (shop.logs / "mill/1.csv").rename(shop.logs / "mill/one.csv")
     shutil.copy(shop.logs / "mill/2.csv", shop.logs / "mill/2 (copy).csv")
-    assert energy(outcome := shop.score(rate=0.1)) == pytest.approx(before)
+    outcome = shop.score(rate=0.1)
+    assert energy(outcome) == pytest.approx(before)
     files = outcome.table("intervals")["file"].unique(maintain_order=True)
     assert files.to_list() == ["mill/0.csv", "mill/2.csv", "mill/one.csv"]
     assert_same_tables(shop.score(rate=0.1, prune=True), shop.from_scratch(rate=0.1))

@@ -68,7 +68,8 @@ def test_what_cannot_be_rebuilt_is_named_until_it_is_back(shop, expected, back):
     assert "mill on 2026-01-21" in shop.score().rejects[name]
     assert (shop.results / f"damaged/{name}.damaged").read_bytes() == backup[:50]
     outcome = shop.score()
-    assert (outcome.rejects, name in " ".join(outcome.manifest.notes)) == ({}, True)
+    assert (outcome.rejects, [part.name for part in outcome.manifest.lost]) == ({}, [name])
+    assert "History is lost for mill on 2026-01-21" in " ".join(outcome.manifest.notes)
     assert energy(outcome)["mill"] == pytest.approx(kwh(shop.rows("mill", 0, 3)))
 
     shop.log("mill", 1) if back == "log" else runs.write_bytes(backup)

@@ -18,7 +18,7 @@ def write_cut(path, number, *, gain=1):
 
 
 def numbers(names, rejected=()):
-    cuts, notes = labels.identify("/plant/A", names, set(names) - set(rejected))
+    cuts, _, notes = labels.identify("/plant/A", names, {name: name for name in names if name not in rejected})
     return [cuts[name].cut for name in names if name not in rejected], bool(notes)
 
 
@@ -55,9 +55,17 @@ def test_a_date_orders_cuts_and_never_numbers_them(names, expected):
     assert numbers(names) == expected
 
 
-def test_dates_that_could_run_either_way_are_refused():
-    with pytest.raises(millsight.MillsightError, match="order of 01-02-2026"):
-        numbers(["01-02-2026.csv", "02-01-2026.csv"])
+def test_dates_that_could_run_either_way_are_refused_for_that_tool():
+    names = ["a/01-02-2026.csv", "a/02-01-2026.csv", "b/1.csv"]
+    cuts, rejects, _ = labels.identify("/plant", names, {name: name for name in names})
+    assert (list(cuts), sorted(rejects)) == (names[2:], names[:2])
+    assert "order of a/01-02-2026" in rejects[names[0]]
+
+
+def test_a_copy_with_no_number_of_its_own_is_no_cut():
+    digests = {"cut 1 (1).csv": "a", "cut 1.csv": "a", "cut 2.csv": "b", "cut 4.csv": "c"}
+    cuts, _, _ = labels.identify("/plant/A", list(digests), digests)
+    assert {name: cut.cut for name, cut in cuts.items()} == {"cut 1.csv": 1, "cut 2.csv": 2, "cut 4.csv": 4}
 
 
 def test_labels_rename_a_folder_whole_and_renumber_it_only_whole(plant, tmp_path):

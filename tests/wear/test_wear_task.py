@@ -104,4 +104,4 @@ def test_only_nasas_two_corrupt_runs_are_rejected(real_data, tmp_path):
     nasa = real_data / "nasa-milling"
     dataset = millsight.preprocess("wear", nasa / "signals", tmp_path / "dataset", labels=nasa / "wear.csv")
     assert list(dataset.rejects) == ["case02/run01.csv.gz", "case12/run01.csv.gz"]
-    assert len(dataset.table("samples")) == 111
+    assert len(dataset.table("samples")) == len(list(nasa.glob("signals/*/*"))) - 2

@@ -74,7 +74,8 @@ def is_intact(name: str, content: bytes) -> bool:
 
 def damaged(url: str) -> MillsightError:
     return MillsightError(
-        f"{url} is damaged or gone. Run the command that wrote it again, which rebuilds it if it can."
+        f"{url} is damaged or gone: it was changed or deleted, or a later run replaced it. "
+        "Run the command that wrote it again, which rebuilds what it can."
     )
 
 

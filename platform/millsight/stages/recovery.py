@@ -59,7 +59,7 @@ def losses(read: Scan, past: Past, updated: list[Record], answers: str, *, prune
         if part.name in names
     }
     rebuilt = [part.name for part in found if (part.group, part.period) not in places]
-    note = f"Part of the history is lost: {listed([f'{_place(part)} ({part.name})' for part in lost], most=5)}."
+    note = f"History is lost for {listed(list(map(_place, lost)), most=10)}. The manifest's `lost` names its parts."
     news = [f"Rebuilt what was damaged or missing: {listed(rebuilt, most=5)}."] * bool(rebuilt)
     return Losses(lost, [note] * bool(lost), Outcome(rejects=rejects, notes=news))
 

@@ -98,7 +98,7 @@ def reconcile(
 
 
 def _changed(stored: pl.DataFrame) -> Spans:
-    """Where other readings were ``found`` than ``expected``. Part of a run is judged only if no whole one adjoins it."""
+    """Where other readings were ``found`` than ``expected``. Part of a run counts only if no whole one adjoins it."""
     found, expected, is_whole = pl.col("found"), pl.col("expected"), pl.col("is_whole")
     is_alone = pl.Series(~_touching(Spans.of_rows(stored.filter(is_whole)).widened(1), stored))
     tolerance = pl.when(is_whole).then(_SAME_INTEGRAL).when(is_alone).then(1 - 1 / _LIKE_LEVEL)
