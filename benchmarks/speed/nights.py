@@ -1,6 +1,5 @@
 """CPU time and peak memory of ``score`` adding one day to 30 days of history, and to 300."""
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -14,6 +13,12 @@ from benchmarks.speed.harness import Bench, python
 import millsight
 
 MACHINES, LENGTHS = 8, (30, 300)
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def write_logs(out: Path, week: Path) -> None:
@@ -37,14 +42,10 @@ def link(logs: Path, source: Path, days: slice) -> None:
 
 
 def usage(*arguments: object) -> tuple[float, float]:
-    """The command's CPU seconds and peak megabytes."""
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(process.stderr.read())
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1000
+    """The command's CPU seconds and peak megabytes. A small process starts it, as a child inherits its parent's peak."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    cpu, kilobytes = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    return cpu, kilobytes / 1000
 
 
 def megabytes(folder: Path, *, is_work: bool) -> float:
@@ -66,7 +67,7 @@ def run(bench: Bench) -> None:
 
     for days in LENGTHS:
         link(logs, source, slice(days))
-        python(*score, history := bench.fresh(f"history-{days}"))
+        python(*score, history := bench.work / f"history-{days}")  # kept from run to run, and brought up to date
         work, tables = (megabytes(history, is_work=each) for each in (True, False))
         print(f"{MACHINES} machines × {days} days: tables {tables:.1f} MB, _work/ {work:.1f} MB", flush=True)
     for case, are_present in (("old logs present", True), ("old logs gone", False)):

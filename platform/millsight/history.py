@@ -76,6 +76,8 @@ class Plan:
     """The files that the next run need not look at, if they stay as they are."""
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)
+    """Notes that are true of this run only, and so are not stored."""
 
 
 class Source(Protocol):

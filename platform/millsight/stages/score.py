@@ -83,7 +83,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings, *, p
             "unsettled": sorted(manifest.inputs.keys() - plan.settled),
         }
         stored = read.commit(manifest, [*parts, *plan.parts, *(part for each in concluded for part in each.parts)])
-        return Outcome.of(stored) + losses.outcome + Outcome(notes=_news(read, updated, prune=prune))
+        return Outcome.of(stored) + losses.outcome + Outcome(notes=[*plan.news, *_news(read, updated, prune=prune)])
 
 
 def _settled(read: Scan, settling: str) -> set[str]:
