@@ -1,49 +1,13 @@
 """A tool's history outlives its cuts, and a fresh tool starts its own."""
 
 import gzip
-import shutil
-from datetime import date, timedelta
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import millsight
-
-
-class Mill:
-    """Scores a folder into which a test copies the simulated tools' cuts."""
-
-    def __init__(self, root, cutters, model):
-        self.root, self.source, self._cutters, self.model = root, root / "cuts", cutters, model
-        self.results = root / "results"
-        self.source.mkdir(parents=True)
-
-    def put(self, tool, cuts, name="t/cut_{:03}.csv".format):
-        for cut in cuts:
-            (path := self.source / name(cut)).parent.mkdir(exist_ok=True)
-            shutil.copy(self._cutters / f"{tool}/{tool}/c_{tool[1]}_{cut:03}.csv", path)
-
-    def clear(self):
-        shutil.rmtree(self.source)
-        self.source.mkdir()
-
-    def score(self, **options):
-        return millsight.score(self.model, self.source, self.results, **options)
-
-    def alone(self, tool, cuts):
-        """The answers for these cuts in one run."""
-        other = Mill(self.root / f"{tool}-{cuts}", self._cutters, self.model)
-        other.put(tool, cuts)
-        return answers(other.score(), "t")
-
-
-def answers(outcome, tool):
-    return outcome.table("cuts").filter(tool=tool).drop("file", "tool")
-
-
-def dated(cut):
-    return f"t/{date(2026, 1, 1) + timedelta(days=cut)}.csv"
+from history.mill import Mill, answers, dated
 
 
 @pytest.fixture

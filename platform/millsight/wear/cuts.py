@@ -12,7 +12,7 @@ import polars as pl
 
 from millsight.errors import MillsightError, UnusableFileError, UsageError
 from millsight.files.keys import content_key
-from millsight.files.reading import header, read_cut, read_table
+from millsight.files.reading import header, read_cut, read_table, streams
 from millsight.files.reading.names import listed
 from millsight.files.sources import SourceFile
 from millsight.settings import Checked, Settings
@@ -26,6 +26,7 @@ _DIGESTED_ROWS = 2048
 """Of a cut, evenly spaced: enough to know it again, however it is saved."""
 _HOPELESS = 200
 """A source whose first files are this many unusable ones is given up."""
+_PACKED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 _NOT_A_STATISTIC = re.compile(r"tool|cut|file|stage|wear(_\w+)?|flute_\d+")
 
 
@@ -65,7 +66,7 @@ class CutReader:
             raise UnusableFileError(f"has {rows} rows, fewer than one window of {self.window}")
         arrays = {"windows": window_features(cut.values, window=self.window), "statistics": cut_statistics(cut.values)}
         digest = content_key(cut.values[:, :: -(-rows // _DIGESTED_ROWS)].tobytes())
-        facts = {"channels": self.channels, "window": self.window, "size": file.size, "digest": digest}
+        facts = {"channels": self.channels, "window": self.window, "size": _unpacked_size(file), "digest": digest}
         yield Reduced(facts, arrays, cut.counts)
 
 
@@ -93,13 +94,26 @@ class TableReader:
             raise UnusableFileError(f"has two different rows for cut {twice['cut'][0]:g} of {twice['tool'][0]}")
         counts = {"rows": len(table), "rows_incomplete_or_repeated": len(table) - len(whole)}
         wear = _measured_wear(file) if {"wear_um", "wear_mm"} & set(table.columns) else {}
+        size = _unpacked_size(file)
         for (tool,), rows in whole.group_by("tool", maintain_order=True):
-            facts = {"tool": tool, "cuts": rows["cut"].cast(pl.Int64).to_list(), "names": list(self.names)}
+            facts = {
+                "tool": tool,
+                "cuts": rows["cut"].cast(pl.Int64).to_list(),
+                "names": list(self.names),
+                "size": size,
+            }
             facts["wear_um"] = [wear.get((tool, cut)) for cut in facts["cuts"]]
             values = rows.select(self.names).to_numpy(order="c").astype(np.float64)
             facts["digests"] = [content_key(row.tobytes()) for row in values.astype(np.float32)]
             yield Reduced(facts, {"statistics": values}, counts)
             counts = {}
+
+
+def _unpacked_size(file: SourceFile) -> int:
+    if not file.name.lower().endswith(_PACKED):
+        return file.size
+    with streams.opened(file, whole=True) as (stream, compression):
+        return len(streams.read_rest(stream, file, compression))
 
 
 def _measured_wear(file: SourceFile) -> dict[tuple[str, int], float | None]:

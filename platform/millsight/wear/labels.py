@@ -35,6 +35,8 @@ class Cut:
     """Of its content."""
     by_order: bool = False
     """Its number is only its place among the files that are there now."""
+    in_table: bool = False
+    """It is a row of a table of statistics, so its file's name says nothing of it."""
 
 
 def is_wear_table(name: str) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 
 from millsight.files.keys import key
 from millsight.files.staging import Record
-from millsight.files.stored import Manifest, Part
+from millsight.files.stored import Extent, Manifest, Part
 from millsight.history import Change, Past, Plan, Scoring, Source, cost_of, names_of, still_lost
 from millsight.learning.model import Model
 from millsight.task import Job, Unit
@@ -30,18 +30,17 @@ class WearRecorder:
     scoring: Scoring
     primary: str = CUTS
 
-    def restore(self, change: Change) -> Record:
+    def restore(self, before: Manifest, change: Change[None]) -> Record:
         """The answers come back from ``cuts``, and the statistics when a cut is next read."""
-        before: Manifest = change.about
         rows = self.scoring.staging.read((part for part in change.stored if part.table == "cuts"), ANSWERS)
         if "model" not in rows:
-            sizes = {name: int(fingerprint.partition("-")[0]) for name, fingerprint in before.inputs.items()}
-            size = pl.col("file").replace_strict(sizes, default=None, return_dtype=pl.Int64)
-            rows = rows.with_columns(model=pl.lit(before.details["arch"]), size=size)
+            rows = rows.with_columns(model=pl.lit(before.details["arch"]))
+        sizes = {name: int(fingerprint.partition("-")[0]) for name, fingerprint in before.inputs.items()}
+        rows = rows.with_columns(size=pl.col("file").replace_strict(sizes, default=None, return_dtype=pl.Int64))
         rows = pl.concat([SCHEMA.to_frame(), rows.with_columns(is_replacement=False)], how="diagonal")
         return Record.of(self._put(change.group, rows))
 
-    def plan(self, source: Source, past: Past) -> Plan:
+    def plan(self, source: Source, past: Past) -> Plan[None]:
         return planning.plan(self.scoring, source, past)
 
     def predict(self, unit: Unit, model: Model) -> Record:
@@ -65,7 +64,7 @@ class WearRecorder:
         rows = _with_stored(rows, stored, standing=[scoring.model, model.card.arch] if has_lost_baseline else [])
         return Record.of(self._put(unit.group, rows), confidence=rows["confidence"].mean(), tally=tally)
 
-    def update(self, change: Change, predicted: list[Part]) -> Record:
+    def update(self, change: Change[None], predicted: list[Part]) -> Record:
         staging = self.scoring.staging
         stored = records.read(staging, [part for part in change.stored if part.table == CUTS])
         rows, pruned = records.read(staging, predicted), []
@@ -94,8 +93,10 @@ class WearRecorder:
         return WearTransform(**self.scoring.transform).limit_um(self.scoring.settings)
 
     def _put(self, tool: str, rows: pl.DataFrame) -> list[Part]:
-        rows = rows[SCHEMA.names()].cast(SCHEMA)
-        return [self.scoring.staging.put_table(CUTS, rows, group=tool, extent=len(rows))] if len(rows) else []
+        if rows.is_empty():
+            return []
+        extent = Extent(rows["cut"][0], rows["cut"][-1], len(rows))
+        return [self.scoring.staging.put_table(CUTS, rows[SCHEMA.names()].cast(SCHEMA), group=tool, extent=extent)]
 
 
 def _with_earlier(new: History, earlier: pl.DataFrame) -> History:

@@ -33,7 +33,7 @@ ANSWERS = pl.Schema(
 SCHEMA = pl.Schema(
     {
         **ANSWERS,
-        "size": pl.Int64(),  # of its file
+        "size": pl.Int64(),  # of its file, unpacked where that is known
         "digest": pl.String(),
         "is_replacement": pl.Boolean(),
         "read_as": pl.String(),

@@ -41,7 +41,10 @@ class Wear:
 
     def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
         if settings.since or settings.until or settings.machine:
-            raise UsageError("--since, --until and --machine choose among power logs. For cuts, name a tool's folder.")
+            raise UsageError(
+                "--since, --until and --machine choose among power logs, so leave them out for cuts. To see one tool "
+                "alone, give its folder as SOURCE and a new folder for the output."
+            )
         return cuts.survey(files, settings, WearTransform(**fixed) if fixed else None, probe)
 
     def arrange(
@@ -211,7 +214,8 @@ def _cuts_in(piece: Slice, by_name: dict[str, Cut]) -> list[Cut]:
     numbers = piece.facts["cuts"]
     wear = piece.facts.get("wear_um", [None] * len(numbers))
     rows = zip(numbers, wear, piece.facts["digests"], strict=True)
-    return [Cut(piece.file, piece.facts["tool"], cut, wear_um, digest=digest) for cut, wear_um, digest in rows]
+    tool = piece.facts["tool"]
+    return [Cut(piece.file, tool, cut, wear_um, digest=digest, in_table=True) for cut, wear_um, digest in rows]
 
 
 TASK = Wear()
