@@ -7,8 +7,10 @@ restores what it must, plans, predicts, updates the groups that changed, and con
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from millsight.errors import MillsightError
+from millsight.files.reading.names import listed
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile
 from millsight.files.staging import Record, Staging
@@ -55,21 +57,22 @@ class Past:
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Generic[T]):
     """A group whose parts are to be brought up to date."""
 
     group: str
     stored: list[Part]
     """All its whole parts, some of which may bear an earlier name."""
     damaged: list[Part]
-    about: Any = None
+    edit: T
+    """What happens to it besides new predictions, in its task's terms."""
 
 
 @dataclass
-class Plan:
+class Plan(Generic[T]):
     units: list[Unit] = field(default_factory=list)
     """What to predict. Each one's group has a change."""
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Change[T]] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     """The records that belong to no group."""
     settled: set[str] = field(default_factory=set)
@@ -97,18 +100,15 @@ class Recorder(Protocol):
     @property
     def primary(self) -> str: ...
 
-    def restore(self, change: Change) -> Record:
-        """Primary parts from derived ones: for those that are damaged, or for results of format 1, which had none.
+    def restore(self, before: Manifest, change: Change[None]) -> Record:
+        """Primary parts from derived ones: for those that are damaged, or for results of format 1, which had none."""
 
-        ``change.about`` is the manifest that describes them.
-        """
-
-    def plan(self, source: Source, past: Past) -> Plan: ...
+    def plan(self, source: Source, past: Past) -> Plan[Any]: ...
 
     def predict(self, unit: Unit, model: "Model") -> Record:
         """Parts of the primary table, with their mean ``confidence``. This or ``update`` gives the ``tally``."""
 
-    def update(self, change: Change, predicted: list[Part]) -> Record:
+    def update(self, change: Change[Any], predicted: list[Part]) -> Record:
         """All the group's parts, with the facts ``lost`` and ``pruned`` (in words)."""
 
     def conclusions(self, parts: list[Part], past: Past) -> list[Job[Any]]:
@@ -126,9 +126,22 @@ def by_group(parts: Iterable[Part]) -> dict[str, list[Part]]:
 
 
 def still_lost(damaged: Iterable[Part], rebuilt: Iterable[Part]) -> list[Part]:
-    """The damaged parts of one group that held more history than those which now stand in their place."""
+    """The damaged parts of one group that held history which those now in their place do not."""
     extents = {(part.table, part.period): part.extent for part in rebuilt}
-    return [part for part in damaged if extents.get((part.table, part.period), 0) < part.extent - 0.5]
+    return [
+        part
+        for part in damaged
+        if part.extent and not ((extent := extents.get((part.table, part.period))) and extent.covers(part.extent))
+    ]
+
+
+def refuse_to_prune(files: set[str], rejects: dict[str, str]) -> None:
+    """``files`` have stored history and are still in the source, but this run cannot use them."""
+    if files:
+        raise MillsightError(
+            f"--prune would remove the history of {listed(sorted(files))}, which the source still holds: {min(files)} "
+            f"{rejects[min(files)]}. Mend or remove those files first."
+        )
 
 
 def cost_of(parts: Iterable[Part]) -> int:

@@ -77,6 +77,47 @@ def test_what_cannot_be_rebuilt_is_named_until_it_is_back(shop, expected, back):
     assert outcome.manifest.lost == []
 
 
+def lose(shop, day):
+    for table in ("history/runs", "intervals"):
+        part_of(shop.results, table, day).unlink()
+    (shop.logs / f"mill/{day}.csv").unlink()
+
+
+def test_other_hours_of_a_lost_day_do_not_make_up_for_it(shop):
+    shop.log("mill", 0)
+    shop.write("mill/2026-01-21.csv", shop.rows("mill", 1, 1.4))
+    shop.score()
+    lose(shop, "2026-01-21")
+    shop.write("mill/later.csv", shop.rows("mill", 1.4, 2))
+    assert [part.period for part in shop.score().manifest.lost] == ["2026-01-21"]
+
+
+def test_a_lost_days_totals_follow_an_alias_and_go_with_prune(shop, expected):
+    lose(shop, "2026-01-21")
+    shop.score()
+    assert energy(shop.score(aliases={"mill": "dmg"})) == pytest.approx({"dmg": energy(expected)["mill"]})
+    outcome = shop.score(aliases={"mill": "dmg"}, prune=True)
+    assert_same_tables(outcome, shop.from_scratch(aliases={"mill": "dmg"}))
+    assert outcome.notes == [f"Pruned 24.00 h and {kwh(shop.rows('mill', 1, 2)):.2f} kWh of dmg, 2026-01-21."]
+
+
+def test_runs_rebuilt_from_intervals_keep_each_days_energy(shop):
+    options = {"timezone": "Asia/Kolkata", "min_state_s": 600}
+    shop.write("mill/a.csv", shop.rows("mill", 0, 3))
+    before = shop.score(**options).table("daily")
+    shutil.rmtree(shop.logs / "mill")
+    part_of(shop.results, "history/runs", "2026-01-21").unlink()
+    assert_frame_equal(shop.score(**options).table("daily"), before, rel_tol=1e-9)
+
+
+def test_when_all_is_lost_the_parts_are_named(shop):
+    shop.log("mill", 0)
+    shop.score()
+    lose(shop, "2026-01-20")
+    with pytest.raises(millsight.MillsightError, match=r"history/runs/2026-01-20.*damaged or missing"):
+        shop.score()
+
+
 def test_every_reader_names_a_damaged_part(shop, expected):
     cut_short(part := part_of(shop.results, "intervals"))
     for read in (

@@ -17,7 +17,7 @@ REPORT = "report.html"
 DAMAGED = "damaged"
 """The folder for what is left of parts that could not be rebuilt."""
 _LEASES = f"{WORK}/leases"
-_SPARE = f"{WORK}/{MANIFEST}"
+SPARE = f"{WORK}/{MANIFEST}"
 """A copy of the manifest of results, which cannot be made again."""
 _IN_TRANSIT = rf"{WORK}/transit/\w+"
 """Lists the parts that a commit is about to add or remove, so that the next can finish the job if this one dies."""
@@ -77,7 +77,7 @@ class Output:
 
     def _write_manifest(self, manifest: Manifest) -> None:
         content = manifest.model_dump_json(indent=1).encode()
-        for name in (MANIFEST, _SPARE) if manifest.kind == "results" else (MANIFEST,):
+        for name in (MANIFEST, SPARE) if manifest.kind == "results" else (MANIFEST,):
             if name not in self._files or storage.read_bytes(f"{self.folder}/{name}") != content:
                 self._lease.confirm()
                 if name == MANIFEST:
@@ -135,7 +135,7 @@ def _last_manifest(folder: str, kind: Kind, names: set[str]) -> Manifest | None:
     try:
         return Stored.open(folder, kind).manifest
     except UnreadableError:
-        if _SPARE in names:
+        if SPARE in names:
             return Stored.open(f"{folder}/{WORK}", kind).manifest
         if MANIFEST in names:
             raise

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError
@@ -25,6 +25,17 @@ class UnreadableError(MillsightError):
     """A manifest is absent or damaged."""
 
 
+class Extent(NamedTuple):
+    """The history in a part, in seconds since 1970 or in cuts."""
+
+    first: float
+    last: float
+    amount: float
+
+    def covers(self, other: Self) -> bool:
+        return max(self.first - other.first, other.last - self.last, other.amount - self.amount) <= 0.5
+
+
 class Part(BaseModel):
     """One file of a table, or a model's weights."""
 
@@ -35,8 +46,8 @@ class Part(BaseModel):
     group: str | None = None
     period: str = ""
     """The UTC day or month that it holds, such as 2026-01-05 or 2026-01."""
-    extent: float = 0
-    """How much history it holds, in seconds or cuts, where that cannot be derived from other parts."""
+    extent: Extent | None = None
+    """Where its history cannot be derived from other parts."""
     classes: list[int] = []
     """How many labelled samples of each class it holds."""
 

@@ -1,6 +1,7 @@
 """What a scoring run starts from: the stored history, with what is damaged or of format 1 restored if it can be."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from millsight.files.keys import key
 from millsight.files.output import DAMAGED
@@ -31,11 +32,13 @@ def past_of(read: Scan, recorder: Recorder, answers: str, *, settled: set[str]) 
     old = by_group(part for part in whole if part.table == answers and part.is_format_1)
 
     stored, about = by_group(whole), before.model_copy(update={"parts": [], "lost": []})
-    changes = [Change(group, stored.get(group, []), broken.get(group, []), about) for group in {**broken, **old}]
+    changes = [Change(group, stored.get(group, []), broken.get(group, []), None) for group in {**broken, **old}]
     jobs = [
         Job(key("restore", *map(names_of, (each.stored, each.damaged))), cost_of(each.stored), each) for each in changes
     ]
-    restored = [part for record in read.run(recorder.restore, jobs, title="Restoring") for part in record.parts]
+    restored = [
+        part for record in read.run(partial(recorder.restore, about), jobs, title="Restoring") for part in record.parts
+    ]
     current = [part for part in whole if not (part.is_format_1 and part.group in old)]
     disturbed = set(by_group([*before.lost, *damaged, *restored]))
     return Past(before, [*restored, *current], damaged, settled, disturbed)
@@ -58,7 +61,9 @@ def losses(read: Scan, past: Past, updated: list[Record], answers: str, *, prune
         for part in found
         if part.name in names
     }
-    rebuilt = [part.name for part in found if (part.group, part.period) not in places]
+    kept = {(part.table, part.group) for record in updated for part in record.parts}
+    others = (part for part in found if (part.group, part.period) not in places)
+    rebuilt = [part.name for part in others if not part.group or (part.table, part.group) in kept]
     note = f"History is lost for {listed(list(map(_place, lost)), most=10)}. The manifest's `lost` names its parts."
     news = [f"Rebuilt what was damaged or missing: {listed(rebuilt, most=5)}."] * bool(rebuilt)
     return Losses(lost, [note] * bool(lost), Outcome(rejects=rejects, notes=news))

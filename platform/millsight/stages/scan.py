@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 from natsort import natsorted
@@ -15,11 +15,12 @@ from millsight.errors import MillsightError
 from millsight.files import storage
 from millsight.files.inventory import SIMULATED
 from millsight.files.keys import content_key, key
-from millsight.files.output import Output, claim
+from millsight.files.output import SPARE, Output, claim
 from millsight.files.slices import Slice
 from millsight.files.sources import SourceFile, list_source, no_data_files, source_file
 from millsight.files.staging import Record
 from millsight.files.stored import MANIFEST, Kind, Manifest, Part, Stored
+from millsight.history import Plan
 from millsight.settings import Settings
 from millsight.stages.intake import Intake, probe
 from millsight.stages.sharing import require_shared
@@ -27,6 +28,7 @@ from millsight.stages.spread import one_by_one, spread
 from millsight.task import Arrangement, Job, Transform, Unit, task_named
 
 T = TypeVar("T")
+Planned = TypeVar("Planned", Arrangement, Plan[Any])
 
 
 class Scan:
@@ -57,20 +59,19 @@ class Scan:
     def run(self, work: Callable[[T], Record], jobs: Sequence[Job[T]], *, title: str) -> list[Record]:
         return spread(one_by_one(work), jobs, self.output, title=title)
 
-    def prepare(self, units: list[Unit]) -> list[Unit] | None:
-        """The units with their arrays. None if that rejects a file: the rest have then been arranged anew."""
-        fetched = {piece.key: piece for piece in self.fetch([piece for unit in units for piece in unit.slices])}
-        if self.intake.rejects.keys() <= self.arranged.rejects.keys():
-            units = [replace(unit, slices=[fetched[piece.key] for piece in unit.slices]) for unit in units]
-            if not self._mark_conflicts([unit for unit in units if unit.overlaps]):
-                return units
-        self.arranged = self._arrange()
-        return None
+    def prepare(self, plan: Callable[[], Planned]) -> tuple[Planned, list[Unit]]:
+        """A plan, and its units with their arrays. If fetching those rejects a file, the rest are planned anew."""
+        while True:
+            planned = plan()
+            fetched = {piece.key: piece for piece in self.fetch([p for unit in planned.units for p in unit.slices])}
+            if self.intake.rejects.keys() <= self.arranged.rejects.keys():
+                units = [replace(unit, slices=[fetched[piece.key] for piece in unit.slices]) for unit in planned.units]
+                if not self._mark_conflicts([unit for unit in units if unit.overlaps]):
+                    return planned, units
+            self.arranged = self._arrange()
 
     def all_units(self) -> list[Unit]:
-        while (units := self.prepare(self.arranged.units)) is None:
-            pass
-        return units
+        return self.prepare(lambda: self.arranged)[1]
 
     def digests(self) -> dict[str, str]:
         """For each file in use, a name for what was read from it."""
@@ -87,7 +88,8 @@ class Scan:
         totals = Counter(files=len(used), files_rejected=len(arranged.rejects), **arranged.counts)
         for name in used:
             totals.update(self.intake.counts[name])
-        origin = self._settings.origin or (self._history.origin if self._history and not used else _origin(self.source))
+        earlier = self._history.origin.partition(",")[0] if self._history else "real"
+        origin = self._settings.origin or (earlier if earlier != "real" or not used else _origin(self.source))
         return Manifest(
             kind=kind,
             task=self._task_name,  # type: ignore[arg-type]
@@ -145,7 +147,7 @@ def scan(
     if settings.labels:
         source_file(settings.labels)
     files = [file for file in list_source(source) if file.url not in (settings.labels, *settings.skip)]
-    if not files and not (fixed and storage.exists(f"{folder}/{MANIFEST}")):
+    if not files and not (fixed and any(storage.exists(f"{folder}/{name}") for name in (MANIFEST, SPARE))):
         raise no_data_files(source)
     require_shared(source)
     with claim(folder, kind) as output:

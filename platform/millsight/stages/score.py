@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import lru_cache, partial
+from typing import Any
 
 from natsort import natsorted
 
@@ -34,14 +35,12 @@ def score(model_folder: str, source: str, results: str, settings: Settings, *, p
         if prune and not read.arranged.units and not (settings.since or settings.until or settings.machine):
             raise _nothing_left(results)
         predicting = key(version, read.intake.key, transform, settings.wear_limit_um)
-        recorder = task.recorder(
-            Scoring(f"{card.arch}-{version[:8]}", predicting, transform, settings, prune, output.staging)
-        )
+        scoring = Scoring(f"{card.arch}-{version[:8]}", predicting, transform, settings, prune, output.staging)
+        recorder = task.recorder(scoring)
         settling = key(predicting, source, settings.aliases)
         past = recovery.past_of(read, recorder, task.answers, settled=_settled(read, settling))
 
-        while (units := read.prepare((plan := recorder.plan(read, past)).units)) is None:
-            pass
+        plan, units = read.prepare(lambda: recorder.plan(read, past))
         jobs = [Job(key("predict", predicting, unit.key), unit.cost * architecture.cost, unit) for unit in units]
         predict = one_by_one(partial(_predict, recorder, model_folder, version))
         predicted = spread(predict, jobs, output, title="Predicting", networks=architecture.learner.iterative)
@@ -52,8 +51,10 @@ def score(model_folder: str, source: str, results: str, settings: Settings, *, p
         updates = [_update_job(answering, change, new.get(change.group, [])) for change in plan.changes]
         updated = read.run(partial(_update, recorder), updates, title=f"Answering for {task.groups}")
         parts = _parts_of_groups(past, plan, updated)
+        groups, losses = by_group(parts), recovery.losses(read, past, updated, task.answers, prune=prune)
         if not any(part.table == task.answers for part in parts):
-            raise _nothing_left(results) if prune and past.parts else nothing_usable(source, read.arranged.rejects)
+            rejects = read.arranged.rejects | losses.outcome.rejects
+            raise _nothing_left(results) if prune and past.parts else nothing_usable(source, rejects)
         concluded = read.run(recorder.conclude, recorder.conclusions(parts, past), title="Concluding")
 
         scores = metrics(add(record.facts.get("tally", {}) for record in (*predicted, *updated)), task.classes)
@@ -61,7 +62,6 @@ def score(model_folder: str, source: str, results: str, settings: Settings, *, p
             raise no_label_on_data(settings)
         overlap = overlap_notes(model.manifest.details["trained_on"], new) if scores else []
         protocol = f"includes {task.groups} named as in the model's training" if overlap else "against the labels given"
-        groups, losses = by_group(parts), recovery.losses(read, past, updated, task.answers, prune=prune)
         unsure = [group for group in _unsure(past.manifest, predicted) if group in groups]
         doubt = f"The model is unsure of {len(unsure):,} {task.groups} ({', '.join(unsure[:10])})."
 
@@ -74,7 +74,7 @@ def score(model_folder: str, source: str, results: str, settings: Settings, *, p
         manifest.lost = losses.parts
         manifest.details = plan.details | {
             "arch": card.arch,
-            "model": f"{card.arch}-{version[:8]}",
+            "model": scoring.model,
             "model_origin": model.manifest.origin,
             "protocol": protocol,
             "metrics": scores,
@@ -107,19 +107,19 @@ def _load(folder: str, version: str) -> Model:
     return Model.load(stored)
 
 
-def _update_job(answering: str, change: Change, predicted: list[Part]) -> Job[tuple[Change, list[Part]]]:
+def _update_job(answering: str, change: Change[Any], predicted: list[Part]) -> Job[tuple[Change[Any], list[Part]]]:
     read = map(names_of, (change.stored, change.damaged, predicted))
-    return Job(key(answering, change.group, change.about, *read), cost_of(predicted), (change, predicted))
+    return Job(key(answering, change.group, change.edit, *read), cost_of(predicted), (change, predicted))
 
 
-def _update(recorder: Recorder, item: tuple[Change, list[Part]]) -> Record:
+def _update(recorder: Recorder, item: tuple[Change[Any], list[Part]]) -> Record:
     return recorder.update(*item)
 
 
-def _parts_of_groups(past: Past, plan: Plan, updated: list[Record]) -> list[Part]:
+def _parts_of_groups(past: Past, plan: Plan[Any], updated: list[Record]) -> list[Part]:
     """In the order of groups and, within each, of time."""
-    replaced = {part.name for change in plan.changes for part in change.stored}
-    kept = [part for part in past.parts if part.name not in replaced]
+    replaced = {part.group for change in plan.changes for part in change.stored}
+    kept = [part for part in past.parts if part.group not in replaced]
     groups = by_group([*kept, *(part for record in updated for part in record.parts)])
     return [part for name in natsorted(groups) for part in sorted(groups[name], key=lambda p: (p.table, p.period))]
 
@@ -139,7 +139,7 @@ def _news(read: Scan, updated: list[Record], *, prune: bool) -> list[str]:
     if prune:
         pruned = [f"Pruned {words}." for record in updated for words in record.facts["pruned"]]
         return pruned or ["There was nothing to prune."]
-    return [] if read.arranged.units else [f"{nothing_usable(read.source, {})} The stored history is kept."]
+    return [] if read.arranged.units else [f"Nothing in {read.source} was scored. The stored history is kept."]
 
 
 def _nothing_left(results: str) -> UsageError:

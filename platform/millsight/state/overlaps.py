@@ -108,4 +108,9 @@ def _differ(values: Floats, others: Floats, period_ns: int) -> bool:
         np.array([part.mean(dtype=np.float64) for part in np.array_split(series, stretches)])
         for series in (values, others)
     )
+    return disagree(ours, theirs)
+
+
+def disagree(ours: Floats, theirs: Floats) -> bool:
+    """Whether two series of means or sums, over the same stretches of time, are too unlike to be one meter's."""
     return bool(np.abs(ours - theirs).sum() > _DISAGREEMENT * np.maximum(np.abs(ours), np.abs(theirs)).sum())

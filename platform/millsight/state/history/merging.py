@@ -6,26 +6,34 @@ from natsort import natsorted
 
 from millsight.arrays import Bools
 from millsight.files.staging import Staging
-from millsight.files.stored import HISTORY, Part
+from millsight.files.stored import HISTORY, Extent, Part
 from millsight.state.history import periods
 from millsight.state.history.spans import Spans
-from millsight.state.runs import DAY_OF_RUN, LENGTH
+from millsight.state.overlaps import disagree
+from millsight.state.runs import DAY_OF_RUN, LENGTH, MIDDLE
 from millsight.state.trace import Trace
 from millsight.state.transform import QUARTER_HOUR, SECOND, StateTransform
 from millsight.vocabulary import UNLABELLED
 
 RUNS = f"{HISTORY}runs"
+DISPLACED = f"{HISTORY}displaced"
+"""Runs that another log lies over. They come back if that one moves away."""
 TRACK = pl.when("clocked").then(pl.lit("")).otherwise("file").alias("track")
 _SAME_INTEGRAL = 1e-4
 _LIKE_LEVEL = 2
 """A part of a run is taken for the same readings if its mean is within this factor of the whole's."""
 
 
-def put_runs(staging: Staging, machine: str, runs: pl.DataFrame) -> list[Part]:
+def put_runs(staging: Staging, machine: str, runs: pl.DataFrame, table: str = RUNS) -> list[Part]:
     return [
-        staging.put_table(RUNS, own, group=machine, period=day, extent=own.select(LENGTH.sum()).item() / SECOND)
+        staging.put_table(table, own, group=machine, period=day, extent=_extent(own))
         for day, own in periods.split(runs, DAY_OF_RUN).items()
     ]
+
+
+def _extent(runs: pl.DataFrame) -> Extent:
+    starts, ends = runs["start_ns"].to_numpy(), runs["end_ns"].to_numpy()
+    return Extent(*(int(ns) / SECOND for ns in (starts.min(), ends.max(), (ends - starts).sum())))
 
 
 def overlay(under: pl.DataFrame, over: pl.DataFrame) -> pl.DataFrame:
@@ -43,6 +51,26 @@ def covered_by(runs: pl.DataFrame) -> dict[str, Spans]:
 def without(runs: pl.DataFrame, removed: dict[str, Spans]) -> pl.DataFrame:
     own = ((~removed[track]).cut(own) if track in removed else own for track, own in _by_track(runs).items())
     return pl.concat([runs.clear(), *own])
+
+
+def within(runs: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    """The pieces of ``runs`` at the times that ``other`` runs cover."""
+    spans = covered_by(other)
+    return pl.concat(
+        [runs.clear(), *(spans[track].cut(own) for track, own in _by_track(runs).items() if track in spans)]
+    )
+
+
+def contradict(runs: pl.DataFrame, other: pl.DataFrame) -> bool:
+    """Whether two histories have unlike signals at the same times, for a quarter of an hour or more."""
+    ours, theirs = (
+        within(*pair)
+        .group_by(quarter=MIDDLE // QUARTER_HOUR)
+        .agg(pl.sum("integral"), length=LENGTH.sum())
+        .sort("quarter")
+        for pair in ((runs, other), (other, runs))
+    )
+    return ours["length"].sum() >= QUARTER_HOUR and disagree(ours["integral"].to_numpy(), theirs["integral"].to_numpy())
 
 
 def _by_track(runs: pl.DataFrame) -> dict[str, pl.DataFrame]:

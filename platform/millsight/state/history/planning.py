@@ -6,14 +6,15 @@ from functools import partial
 
 import polars as pl
 
-from millsight.files import storage
 from millsight.files.keys import key
 from millsight.files.slices import Slice
 from millsight.files.staging import Record, Staging
 from millsight.files.stored import Part
-from millsight.history import Change, Past, Plan, Scoring, Source, by_group
+from millsight.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
+from millsight.settings import Settings
 from millsight.state import blocks, selection
 from millsight.state.history import periods, readings
+from millsight.state.history.ledger import Ledger
 from millsight.state.history.merging import RUNS
 from millsight.state.history.readings import READINGS
 from millsight.state.history.spans import EARLIEST, LATEST, Spans
@@ -22,6 +23,7 @@ from millsight.task import Job, Unit
 
 _TIMELINE_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor"}
 _ROW_COST = 3
+_MOST_TWINS = 3
 
 Track = tuple[str, str]
 """A machine, and "" for its clock or else the name of a file that has none."""
@@ -35,11 +37,15 @@ class Edit:
     """Its tables were derived with other settings."""
     moved: list[tuple[str, str, int, int]] = field(default_factory=list)
     """The track, file, start and end of the runs that belong elsewhere now."""
+    arrived: list[tuple[int, int, list[str]]] = field(default_factory=list)
+    """The start and end of each log with new readings, and the stored files that are versions of it."""
+    set_aside: dict[str, str] = field(default_factory=dict)
+    """A new name for each log with no clock whose own has been taken."""
     pruned: tuple[int, int] | None = None
     """The span in which only new runs remain."""
 
 
-def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
+def plan(scoring: Scoring, source: Source, past: Past) -> Plan[Edit]:
     settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
     asked = selection.span_asked(settings)
     span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
@@ -52,9 +58,12 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     pruned = {name for name in {*stored, *damaged} if scoring.prune and (not machines or name.casefold() in machines)}
     now = _read(scoring, source, [piece for piece in arranged.slices if piece.file not in settled])
     is_routine = past.manifest.details.get("scored_with") == scoring.key and not (renamed or pruned)
-    ledger = _Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
-    moved, redone = ledger.compare(now, source, span, transform)
-    parts = ledger.update(now, span, moved, redone, pruned)
+    ledger = Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
+    refuse_to_prune(ledger.files_of(pruned, span) & arranged.rejects.keys(), arranged.rejects)
+    found = ledger.compare(now, source, span)
+    moved = _covered(found.vacated, transform)["machine", "track", "file", "start_ns", "end_ns"]
+    arrived = _covered(found.arrived.filter(track=""), transform)["machine", "start_ns", "end_ns", "versions"]
+    parts, redone = ledger.update(now, span, moved, found.pending, pruned), found.pending
 
     spans = pl.concat([_covered(redone, transform)["machine", "track", "start_ns", "end_ns"], moved.drop("file")])
     due = {track: Spans.of_rows(own) for track, own in spans.partition_by("machine", "track", as_dict=True).items()}
@@ -76,8 +85,14 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         Change(
             name,
             stored.get(name, []),
-            [part for part in damaged.get(name, []) if not (name in pruned and _is_inside(part, span))],
-            Edit(is_outdated, moved.filter(machine=name).drop("machine").rows(), span if name in pruned else None),
+            damaged.get(name, []),
+            Edit(
+                is_outdated,
+                moved.filter(machine=name).drop("machine").rows(),
+                arrived.filter(machine=name).drop("machine").rows(),
+                {file: aside for (machine, file), aside in found.set_aside.items() if machine == name},
+                span if name in pruned else None,
+            ),
         )
         for name in sorted(changed | (set(stored) if is_outdated or is_repriced else set()))
     ]
@@ -85,69 +100,20 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     if len(moved) and (machines or asked != (None, None)):
         settled = set()  # a file outside the selection may cover time that has been vacated
     details = {"scored_with": scoring.key, "derived_with": derived_with}
-    return Plan(units, changes, parts, (settled | scored) - arranged.rejects.keys(), details)
+    news = _news(settings, past, ledger.twins(now))
+    return Plan(units, changes, parts, (settled | scored) - arranged.rejects.keys(), details, news=news)
 
 
-class _Ledger:
-    """The months of the readings table that a run needs: those ``near`` its own rows, or else all."""
-
-    def __init__(self, scoring: Scoring, parts: list[Part], *, near: pl.DataFrame | None) -> None:
-        self._scoring, self._others = scoring, []
-        if near is not None:
-            days = near.select(readings.DAY_OF_QUARTER.cast(pl.Int32).unique()).to_series()
-            months = {"" if day is None else periods.day_of((day + off) * DAY)[:7] for day in days for off in (-2, 2)}
-            self._others = [part for part in parts if part.period not in months]
-        rows = scoring.staging.read((part for part in parts if part not in self._others), readings.SCHEMA)
-        names = {name: scoring.settings.machine_named(name) for name in rows["machine"].unique()}
-        self._rows = rows.with_columns(pl.col("machine").replace(names))
-
-    def compare(
-        self, now: pl.DataFrame, source: Source, span: tuple[int, int], transform: StateTransform
-    ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """``machine, track, file, start_ns, end_ns`` of stored runs that have moved, and the quarters to score."""
-        arranged, listed = source.arranged, {file.name for file in source.files}
-        looked_at = set(now["file"].unique()) | arranged.copies
-
-        def is_still_there(name: str, url: str) -> bool:
-            return name not in looked_at if name in listed else bool(url) and storage.exists(url) and not in_use(url)
-
-        def in_use(url: str) -> bool:
-            return any(file.url == url for file in source.files)
-
-        is_refused = pl.format("{}, machine {}", "file", "machine").is_in(list(arranged.rejects))
-        whole = ~pl.col("file").is_in(list(arranged.partial)) & ~is_refused
-        known = pl.concat([now, readings.by_fingerprint(now, zone=self._scoring.settings.timezone)])
-        known = known.filter(pl.col("last_ns") >= span[0], pl.col("first_ns") < span[1]).with_columns(
-            pl.col("first_ns").clip(span[0]), pl.col("last_ns").clip(None, span[1] - pl.col("period_ns"))
-        )
-        gone = readings.departures(known, self._rows, whole=whole, is_still_there=is_still_there)
-        moved = _covered(gone, transform)["machine", "track", "file", "start_ns", "end_ns"]
-        return moved, readings.pending(now, self._rows)
-
-    def update(
-        self, now: pl.DataFrame, span: tuple[int, int], moved: pl.DataFrame, redone: pl.DataFrame, pruned: set[str]
-    ) -> list[Part]:
-        """All the table's parts, once this run is done. A quarter that the selection cuts counts as not scored."""
-        rows, first, last = self._rows, pl.col("first_ns"), pl.col("last_ns")
-        vacated = rows.with_row_index().join(moved, ["machine", "track"], suffix="_moved")
-        vacated = vacated.filter(last >= pl.col("start_ns"), first < pl.col("end_ns"))
-        has_left = pl.int_range(pl.len()).is_in(
-            vacated.filter(pl.col("file") == pl.col("file_moved"))["index"].implode()
-        )
-        is_asked = (last >= span[0]) & (first < span[1])
-        rows = rows.filter(~has_left, ~(pl.col("machine").is_in(list(pruned)) & is_asked))
-        now = now.filter(is_asked).with_columns(
-            scored_with=pl.when(first >= span[0], last < span[1]).then("scored_with").otherwise(pl.lit(""))
-        )
-        rows = readings.updated(
-            rows,
-            now,
-            also_known_as=readings.by_fingerprint(now, zone=None),
-            redone=pl.concat([redone.filter(is_asked)[readings.PLACE], vacated[readings.PLACE]]),
-        )
-        months = periods.split(rows, readings.DAY_OF_QUARTER, by_month=True)
-        parts = [self._scoring.staging.put_table(READINGS, own, period=month) for month, own in months.items()]
-        return sorted([*self._others, *parts], key=lambda part: part.period)
+def _news(settings: Settings, past: Past, twins: list[tuple[str, str]]) -> list[str]:
+    news = [
+        f"{one} and {other} have the same readings, and both count. If a log was copied to the wrong folder, remove it "
+        "and score that machine and time with --prune."
+        for one, other in twins[:_MOST_TWINS]
+    ]
+    was, zone = past.manifest.settings.get("timezone") or "UTC", settings.timezone or "UTC"
+    if past.parts and was != zone:
+        news.append(f"The time zone was {was}, and is now {zone}. If that is a slip, run again with --timezone {was}.")
+    return news
 
 
 def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
@@ -208,8 +174,3 @@ def _near(unit: Unit, runs: dict[tuple[str, str], Part], transform: StateTransfo
     block, reach = unit.about[0], transform.context * transform.period_ns
     days = periods.days_between(block.start_ns - reach, block.end_ns + reach) if block.clocked else []
     return tuple(runs[unit.group, day] for day in days if (unit.group, day) in runs)
-
-
-def _is_inside(part: Part, span: tuple[int, int]) -> bool:
-    start, end = periods.bounds_of(part.period) if part.period else (EARLIEST, LATEST)
-    return span[0] <= start and end <= span[1]

@@ -4,8 +4,6 @@ It tells a log that has grown from one that has changed, and finds a log again a
 zone, whatever it is called by then.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 
@@ -44,7 +42,7 @@ SCHEMA = pl.Schema(
 DAY_OF_QUARTER = pl.when(pl.col("track") == "").then((pl.col("quarter") // DAY).cast(pl.Int32).cast(pl.Date))
 PLACE = ["machine", "track", "quarter"]
 _DIGESTS = 2**47
-_DISTINCTIVE = 8
+DISTINCTIVE = 8
 """Readings that change this often are not the same in two logs by chance."""
 
 
@@ -105,7 +103,7 @@ def by_fingerprint(files: pl.DataFrame, *, zone: str | None) -> pl.DataFrame:
     return rows.with_columns(
         quarter=rounded // QUARTER_HOUR * QUARTER_HOUR,
         digest=pl.Series(digests, dtype=pl.Int64),
-        steps=pl.lit(_DISTINCTIVE, pl.Int64),
+        steps=pl.lit(DISTINCTIVE, pl.Int64),
         scored_with=pl.lit(""),
     ).with_columns(wall=_wall(zone))[SCHEMA.names()]
 
@@ -113,53 +111,6 @@ def by_fingerprint(files: pl.DataFrame, *, zone: str | None) -> pl.DataFrame:
 def pending(now: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """The quarters that have not been scored as they are."""
     return now.join(stored, [*PLACE, "digest", "file", "file_start_ns", "scored_with"], "anti")
-
-
-def departures(
-    now: pl.DataFrame, stored: pl.DataFrame, *, whole: pl.Expr, is_still_there: Callable[[str, str], bool]
-) -> pl.DataFrame:
-    """``machine, track, file, first_ns, last_ns, period_ns`` of the stored logs whose readings now belong elsewhere.
-
-    ``whole`` picks the stored rows of which ``now`` has all that their file still gives. ``is_still_there`` says of a
-    file's name and URL whether it goes on holding its readings, so that the same ones elsewhere are a copy.
-    """
-    left, arrived = stored.join(now, [*PLACE, "digest"], "anti"), now.join(stored, [*PLACE, "digest"], "anti")
-    version, log = ["file", "fingerprint"], ["machine", "track", "file"]
-    read_otherwise = left.filter(whole).join(now.select(version).unique(), version, "semi")
-
-    spans = now.group_by(log).agg(pl.min("first_ns"), pl.max("last_ns", "period_ns"))
-    arrived = arrived.drop("first_ns", "last_ns", "period_ns").join(spans, log)
-    matches = pl.concat(
-        left.drop("first_ns", "last_ns", "period_ns").join(
-            arrived.with_columns(new_quarter="quarter"), ["digest", time], suffix="_now"
-        )[
-            *log,
-            "url",
-            "fingerprint",
-            "quarter",
-            "new_quarter",
-            "steps",
-            "file_now",
-            "fingerprint_now",
-            *spans.columns[3:],
-        ]
-        for time in ("quarter", "wall")
-    ).unique()
-    shift, steps = pl.col("new_quarter") - pl.col("quarter"), pl.col("steps").sum()
-    is_same_file = (pl.col("fingerprint") == pl.col("fingerprint_now")).any() & (steps > 0)
-    moved = (
-        matches.group_by(*log, "url", "file_now", shift=shift)
-        .agg(pl.min("first_ns"), pl.max("last_ns", "period_ns"), is_sure=(steps >= _DISTINCTIVE) | is_same_file)
-        .filter(pl.col("is_sure") | (pl.col("file") == pl.col("file_now")))
-        .with_columns(pl.col("first_ns", "last_ns") - pl.col("shift"))
-    )
-    moved = moved.filter(
-        pl.Series([not is_still_there(*each) for each in moved["file", "url"].rows()], dtype=pl.Boolean)
-    )
-    read_otherwise = read_otherwise.group_by(*log, "fingerprint").agg(
-        pl.min("first_ns"), pl.max("last_ns", "period_ns")
-    )
-    return pl.concat([read_otherwise[spans.columns], moved[spans.columns]]).sort(pl.all())
 
 
 def updated(

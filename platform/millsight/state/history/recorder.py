@@ -8,7 +8,7 @@ import polars as pl
 
 from millsight.files.keys import key
 from millsight.files.staging import Record
-from millsight.files.stored import Part
+from millsight.files.stored import Manifest, Part
 from millsight.history import Change, Past, Plan, Scoring, Source, cost_of, names_of
 from millsight.learning.model import Model
 from millsight.state import blocks, energy, profile, runs, timeline
@@ -37,10 +37,10 @@ class StateRecorder:
     scoring: Scoring
     primary: str = merging.RUNS
 
-    def restore(self, change: Change) -> Record:
-        return restoring.restore(change, self.scoring.staging)
+    def restore(self, before: Manifest, change: Change[None]) -> Record:
+        return restoring.restore(before, change, self.scoring.staging)
 
-    def plan(self, source: Source, past: Past) -> Plan:
+    def plan(self, source: Source, past: Past) -> Plan[planning.Edit]:
         return planning.plan(self.scoring, source, past)
 
     def predict(self, unit: Unit, model: Model) -> Record:
@@ -53,7 +53,7 @@ class StateRecorder:
         rows = pl.concat(tables)
         return Record.of(merging.put_runs(scoring.staging, unit.group, rows), confidence=rows["confidence"].mean())
 
-    def update(self, change: Change, predicted: list[Part]) -> Record:
+    def update(self, change: Change[planning.Edit], predicted: list[Part]) -> Record:
         record, settings = Update(self.scoring, change).run(predicted), self.scoring.settings
         if settings.labels and predicted:
             steady = timeline.without_flicker(self.scoring.staging.read(predicted), min_state_s=settings.min_state_s)

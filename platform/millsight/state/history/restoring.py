@@ -8,6 +8,7 @@ from millsight.history import Change
 from millsight.settings import ANSWER_SETTINGS, Settings
 from millsight.state import energy, profile, timeline
 from millsight.state.history import merging, periods, readings
+from millsight.state.history.tables import TOTALS
 from millsight.state.runs import DAY_OF_RUN, LENGTH, SCHEMA
 from millsight.state.transform import DAY, SECOND
 from millsight.vocabulary import NO_DATA, STATES
@@ -15,8 +16,7 @@ from millsight.vocabulary import NO_DATA, STATES
 _ROUNDING_NS = 2000
 
 
-def restore(change: Change, staging: Staging) -> Record:
-    before: Manifest = change.about
+def restore(before: Manifest, change: Change[None], staging: Staging) -> Record:
     settings = Settings(**{name: value for name, value in before.settings.items() if name in ANSWER_SETTINGS})
     is_format_1 = any(part.table == "intervals" and part.is_format_1 for part in change.stored)
     days = {""} if is_format_1 else {part.period for part in change.damaged}
@@ -34,8 +34,12 @@ def restore(change: Change, staging: Staging) -> Record:
     daily = read("daily", {""} if is_format_1 else set())
     runs = _runs(intervals, quarters, daily, before.settings["unit"], settings)
     if not is_format_1:
-        return Record.of(merging.put_runs(staging, change.group, runs.filter(periods.is_among(DAY_OF_RUN, days))))
-    return Record.of([*merging.put_runs(staging, change.group, runs), *_readings(runs, before, settings, staging)])
+        runs = _with_totals(runs, read(TOTALS, {""}, energy.TOTALS), settings).filter(
+            periods.is_among(DAY_OF_RUN, days)
+        )
+    runs = runs[SCHEMA.names()].cast(SCHEMA)
+    carried = _readings(runs, before, settings, staging) if is_format_1 else []
+    return Record.of([*merging.put_runs(staging, change.group, runs), *carried])
 
 
 def _runs(
@@ -84,7 +88,18 @@ def _runs(
         state=pl.col("state").cast(pl.Enum(STATES)).to_physical(),
         label=-1,
         unit=pl.lit(unit),
-    )[SCHEMA.names()].cast(SCHEMA)
+    )
+
+
+def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Where an interval spans a midnight, the stored totals say how much of its energy lies on each side."""
+    place, kwh = ["day", "date", "state"], pl.col("energy_kwh")
+    runs = energy.with_energy(runs.with_columns(pl.col("state").cast(pl.Int8), day=DAY_OF_RUN), settings)
+    runs = runs.join(totals.select(*place, total="energy_kwh"), place, "left", maintain_order="left")
+    runs = runs.with_columns(estimated=pl.when(pl.struct("day", "date").n_unique().over("interval") > 1).then(kwh))
+    scale = 1 + (pl.col("total") - kwh.sum().over(place)) / pl.sum("estimated").over(place)
+    is_scaled = pl.col("estimated").is_not_null() & scale.is_finite()
+    return runs.with_columns(integral=pl.col("integral") * pl.when(is_scaled).then(scale).otherwise(1))
 
 
 def _readings(runs: pl.DataFrame, before: Manifest, settings: Settings, staging: Staging) -> list[Part]:

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import groupby
 
 import polars as pl
@@ -13,11 +12,11 @@ from millsight.files.stored import HISTORY, Part
 from millsight.history import Change, Scoring, names_of, still_lost
 from millsight.state import energy, profile, timeline
 from millsight.state.history import merging, periods
-from millsight.state.history.merging import RUNS, TRACK
+from millsight.state.history.days import is_edited, merge
+from millsight.state.history.merging import DISPLACED, RUNS
 from millsight.state.history.planning import Edit
-from millsight.state.history.spans import EARLIEST, LATEST, Spans
-from millsight.state.runs import DAY_OF_RUN, LENGTH, SCHEMA
-from millsight.state.transform import SECOND
+from millsight.state.history.spans import EARLIEST, LATEST
+from millsight.state.runs import DAY_OF_RUN, SCHEMA
 
 TOTALS = f"{HISTORY}totals"
 
@@ -25,65 +24,51 @@ TOTALS = f"{HISTORY}totals"
 @dataclass
 class Update:
     scoring: Scoring
-    change: Change
+    change: Change[Edit]
     pruned: list[pl.DataFrame] = field(default_factory=list)
     """The totals of what ``--prune`` removed."""
 
     def run(self, predicted: list[Part]) -> Record:
-        days, changed = self._runs(predicted)
+        days, displaced, changed = self._runs(predicted)
         lost = still_lost((part for part in self.change.damaged if part.table == RUNS), days.values())
-        if days or (lost and not self._edit.pruned):
-            parts = [*days.values(), *self._derived(days, changed, {part.period for part in lost})]
+        dropped = {part.period for part in lost if self._is_pruned(part.period)}
+        if emptied := dropped - days.keys():
+            self.pruned.append(self._stored(TOTALS, "", energy.TOTALS).filter(periods.is_among(pl.col("day"), emptied)))
+        lost = [part for part in lost if part.period not in dropped]
+        if days or lost:
+            parts = [*days.values(), *displaced, *self._derived(days, changed, {part.period for part in lost})]
         else:
-            parts = [part for part in self.change.stored if part.is_format_1 and not self._edit.pruned]
+            parts = [part for part in self.change.stored if part.is_format_1 and not self.change.edit.pruned]
         return Record.of(parts, lost=names_of(lost), pruned=self._pruned_in_words())
 
-    @property
-    def _edit(self) -> Edit:
-        edit: Edit = self.change.about
-        return edit
-
-    def _runs(self, predicted: list[Part]) -> tuple[dict[str, Part], set[str]]:
-        """The part of each day that has runs, and the days that changed."""
+    def _runs(self, predicted: list[Part]) -> tuple[dict[str, Part], list[Part], set[str]]:
+        """The part of each day that has runs, the parts of displaced runs, and the days that changed."""
+        machine, edit, settings = self.change.group, self.change.edit, self.scoring.settings
         stored, new = defaultdict(list), defaultdict(list)
         for part in self.change.stored:
-            if part.table == RUNS:
+            if part.table in (RUNS, DISPLACED):
                 stored[part.period].append(part)
         for part in predicted:
             new[part.period].append(part)
-        days = {}
+        parts, changed = [], set()
         for day in sorted({*stored, *new}):
-            layers = stored[day] + new[day]
-            if len(layers) == 1 and layers[0].group == self.change.group and not (stored[day] and self._is_edited(day)):
-                days[day] = layers[0]
-            else:
-                parts = merging.put_runs(self.scoring.staging, self.change.group, self._merged(stored[day], new[day]))
-                days |= {part.period: part for part in parts}
-        return days, {day for day in {*stored, *new} if stored[day] != [days.get(day)]}
+            own = stored[day] + new[day]
+            is_alone = sum(part.table == RUNS for part in own) == 1 and all(part.group == machine for part in own)
+            if not is_alone or (stored[day] and is_edited(day, edit)):
+                merged = merge(self.scoring, machine, edit, stored[day], new[day])
+                own = merging.put_runs(self.scoring.staging, machine, merged.runs)
+                if len(merged.displaced):
+                    own += merging.put_runs(self.scoring.staging, machine, merged.displaced, DISPLACED)
+                if len(merged.pruned):
+                    self.pruned.append(energy.totals(energy.with_energy(merged.pruned, settings), settings))
+            parts += own
+            changed |= {day} if set(names_of(own)) != set(names_of(stored[day])) else set()
+        days = {part.period: part for part in parts if part.table == RUNS}
+        return days, [part for part in parts if part.table == DISPLACED], changed
 
-    def _is_edited(self, day: str) -> bool:
-        edit = self._edit
-        if not (edit.pruned or edit.moved) or not day:
-            return edit.pruned == (EARLIEST, LATEST) or any(track for track, *_ in edit.moved)
-        start, end = periods.bounds_of(day)
-        spans = [(first, last) for track, _, first, last in edit.moved if not track] + [edit.pruned or (0, 0)]
-        return any(first < end and last > start for first, last in spans)
-
-    def _merged(self, stored: list[Part], predicted: list[Part]) -> pl.DataFrame:
-        read, edit = self.scoring.staging.read, self._edit
-        old = reduce(merging.overlay, (read([part]) for part in stored), SCHEMA.to_frame())
-        new = read(predicted, SCHEMA)
-        for track, file, start, end in edit.moved:
-            if (is_its := old.select((track == TRACK) & (pl.col("file") == file)).to_series()).any():
-                old = pl.concat([old.filter(~is_its), (~Spans.of([start], [end])).cut(old.filter(is_its))])
-        if edit.pruned:
-            span = Spans.of(*zip(edit.pruned))
-            can_go = old["clocked"] | (edit.pruned == (EARLIEST, LATEST))
-            removed = merging.without(span.cut(old.filter(can_go)), merging.covered_by(new))
-            self.pruned.append(energy.totals(energy.with_energy(removed, self.scoring.settings), self.scoring.settings))
-            old = pl.concat([old.filter(~can_go), (~span).cut(old.filter(can_go))])
-        merged = merging.overlay(old, new).with_columns(machine=pl.lit(self.change.group))
-        return _without_slivers(merged, self.scoring.model)
+    def _is_pruned(self, day: str) -> bool:
+        span, (start, end) = self.change.edit.pruned, periods.bounds_of(day) if day else (EARLIEST, LATEST)
+        return bool(span and span[0] <= start and end <= span[1])
 
     def _derived(self, days: dict[str, Part], changed: set[str], lost: set[str]) -> list[Part]:
         """``intervals`` by day, ``profile`` by month, and the totals. A lost day keeps what they said of it."""
@@ -98,11 +83,12 @@ class Update:
         lacking = {
             day
             for day in days
-            if self._edit.is_outdated
+            if self.change.edit.is_outdated
             or not {("intervals", day), ("profile", periods.month_of(day)), (TOTALS, "")} <= own.keys()
         }
         stale = beside(changed | lacking | {part.period for part in self.change.damaged if part.table == RUNS} - lost)
-        totals = [self._kept(own.get((TOTALS, "")), pl.col("day"), stale - lost, energy.TOTALS)]
+        stored_totals = self._stored(TOTALS, "", energy.TOTALS)
+        totals = [self._kept(stored_totals, pl.col("day"), stale - lost)]
         for month, group in groupby(sorted(stale), periods.month_of):
             some = set(group)
             runs = self.scoring.staging.read((days[day] for day in sorted(beside(some)) if day in days), SCHEMA)
@@ -114,9 +100,10 @@ class Update:
                     rows = intervals.get(day, next(iter(intervals.values())).clear()).drop("day")
                     own["intervals", day] = put("intervals", rows, group=machine, period=day)
 
-            some -= lost if (TOTALS, "") in own else set()
+            some -= lost if len(stored_totals) else set()
             totals.append(energy.totals(whole.filter(periods.is_among(pl.col("day"), some)), settings))
-            kept = self._kept(own.pop(("profile", month), None), pl.col("start").dt.date(), some, profile.SCHEMA)
+            own.pop(("profile", month), None)
+            kept = self._kept(self._stored("profile", month, profile.SCHEMA), pl.col("start").dt.date(), some)
             new = profile.of_runs(runs.filter(periods.is_among(DAY_OF_RUN, some)), unit=self.scoring.transform["unit"])
             rows = pl.concat([kept, new]).sort("start", maintain_order=True)
             if len(rows) or any(periods.month_of(day) == month for day in days):
@@ -125,24 +112,21 @@ class Update:
         rows = pl.concat(totals).sort("day", "date", "state")
         own[TOTALS, ""] = put(TOTALS, rows, group=machine)
         own["daily", ""] = put("daily", energy.daily(rows, settings.tariff), group=machine)
-        return [part for (table, _), part in own.items() if table != RUNS]
+        return [part for (table, _), part in own.items() if table not in (RUNS, DISPLACED)]
 
-    def _kept(self, part: Part | None, day: pl.Expr, stale: set[str], schema: pl.Schema) -> pl.DataFrame:
-        return self.scoring.staging.read([part] if part else [], schema).filter(~periods.is_among(day, stale))
+    def _stored(self, table: str, period: str, schema: pl.Schema) -> pl.DataFrame:
+        """Under any of the machine's names."""
+        parts = (part for part in self.change.stored if part.period == period and part.table == table)
+        return self.scoring.staging.read(parts, schema)
+
+    def _kept(self, rows: pl.DataFrame, day: pl.Expr, stale: set[str]) -> pl.DataFrame:
+        return rows.filter(~periods.is_among(day, stale)).with_columns(machine=pl.lit(self.change.group))
 
     def _pruned_in_words(self) -> list[str]:
-        removed = pl.concat([energy.TOTALS.to_frame(), *self.pruned])
+        removed = pl.concat([energy.TOTALS.to_frame(), *self.pruned]).filter(pl.col("state") >= 0)
         if removed["hours"].sum() < 1 / 3600:
             return []
         kwh = f" and {removed['energy_kwh'].sum():,.2f} kWh" * bool(removed["energy_kwh"].count())
         dates = " to ".join(dict.fromkeys(map(str, (removed["date"].min(), removed["date"].max()))))
         when = f", {dates}" * bool(removed["date"].count())
         return [f"{removed['hours'].sum():,.2f} h{kwh} of {self.change.group}{when}"]
-
-
-def _without_slivers(runs: pl.DataFrame, model: str) -> pl.DataFrame:
-    """Another model's grid may end a moment beyond this one's. That moment alone is not worth an interval."""
-    is_old, joins = pl.col("model") != model, pl.col("start_ns") == pl.col("end_ns").shift()
-    joins_old = (joins & is_old.shift()).fill_null(False) | (joins & is_old).shift(-1).fill_null(False)
-    joins_new = (joins & ~is_old.shift()).fill_null(False) | (joins & ~is_old).shift(-1).fill_null(False)
-    return runs.filter(~(is_old & (LENGTH < SECOND) & joins_new & ~joins_old))
