@@ -1,6 +1,7 @@
 """A tool's history outlives its cuts, and a fresh tool starts its own."""
 
 import gzip
+import shutil
 
 import polars as pl
 import pytest
@@ -141,6 +142,24 @@ def test_prune_equals_a_run_from_scratch(mill):
     outcome = mill.score(prune=True)
     assert_frame_equal(outcome.table("cuts").drop("file", "tool"), mill.alone("c6", range(15, 21)))
     assert outcome.notes == ["Pruned 14 cuts of t, from cut 1 to cut 14.", "Pruned 4 cuts of u, from cut 1 to cut 4."]
+
+
+def test_prune_refuses_to_remove_a_rejected_cut(mill):
+    mill.put("c6", range(1, 5))
+    mill.score()
+    (mill.source / "t/cut_002.csv").write_text("")
+    with pytest.raises(millsight.MillsightError, match=r"history of t/cut_002\.csv"):
+        mill.score(prune=True)
+
+
+def test_a_lost_tool_is_not_made_up_for_by_later_cuts(mill):
+    mill.put("c6", range(1, 11))
+    mill.score()
+    mill.clear()
+    for table in ("cuts", "history/cuts"):
+        shutil.rmtree(mill.results / table)
+    mill.put("c6", range(11, 31))
+    assert [part.group for part in mill.score().manifest.lost] == ["t"]
 
 
 def test_a_night_reads_only_the_new_cut(mill, caplog):

@@ -1,5 +1,6 @@
 """The ``millsight`` command. Exit status: 0 done, 1 failed, 2 wrong call, 3 done but some files were rejected."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from millsight.stages.allocator import keep_freed_memory
 
 def main(arguments: Sequence[str] | None = None) -> None:
     keep_freed_memory()
+    gc.set_threshold(100_000)  # a long history is many small objects, which the default would scan again and again
     steps, to_stderr = logging.getLogger("millsight"), logging.StreamHandler()
     steps.addHandler(to_stderr)
     steps.setLevel(logging.INFO)

@@ -11,7 +11,17 @@ from millsight.files.journal import PAGE, Journal
 from millsight.files.lease import Lease
 from millsight.files.sources import OUTPUT_MARKER as MARKER
 from millsight.files.staging import SUSPECT, WORK, Record, Staging, staged
-from millsight.files.stored import MANIFEST, PART_NAME, Kind, Manifest, Part, Stored, UnreadableError, is_intact
+from millsight.files.stored import (
+    MANIFEST,
+    PART_NAME,
+    Kind,
+    Manifest,
+    Part,
+    Stored,
+    UnreadableError,
+    is_intact,
+    read_checked,
+)
 
 REPORT = "report.html"
 DAMAGED = "damaged"
@@ -155,6 +165,6 @@ def claim(folder: str, kind: Kind) -> Iterator[Output]:
             storage.create(f"{folder}/{MARKER}", kind.encode())
     else:
         with suppress(UnreadableError):  # another kind or a newer format is refused before anything is written
-            Stored.open(folder, kind)
+            read_checked(folder, kind)
     with Lease(f"{folder}/{_LEASES}", guards=folder) as lease:
         yield Output(folder, kind, lease)

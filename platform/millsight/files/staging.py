@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -30,7 +31,7 @@ class Record:
         described = [part.model_dump() for part in parts]
         return cls(facts | {"parts": described}, [part["name"] for part in described])
 
-    @property
+    @cached_property
     def parts(self) -> list[Part]:
         return [Part(**part) for part in self.facts["parts"]]
 

@@ -1,6 +1,7 @@
 """A finished dataset, model or result, read by its manifest so that it is always one whole version."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
@@ -104,6 +105,43 @@ def read_parquet(url: str) -> pl.DataFrame:
     return pl.read_parquet(read_part(url))
 
 
+class _Header(BaseModel):
+    """What the manifests of all format versions have."""
+
+    kind: str
+    format_version: int
+
+
+def read_checked(folder: str, kind: Kind | None) -> bytes:
+    """A folder's manifest, if it is of this kind and of a format that can be read."""
+    try:
+        content = storage.read_bytes(f"{folder}/{MANIFEST}")
+    except (FileNotFoundError, NotADirectoryError):
+        raise UnreadableError(
+            f"{folder} holds no finished Millsight {kind or 'output'}: it has no {MANIFEST}."
+        ) from None
+    with _readable(folder):
+        header = _Header.model_validate_json(content)
+    if header.format_version > FORMAT_VERSION:
+        raise MillsightError(
+            f"{folder} has format version {header.format_version}, and this Millsight reads up to "
+            f"version {FORMAT_VERSION}. Upgrade Millsight."
+        )
+    if kind and header.kind != kind:
+        raise MillsightError(f"{folder} holds Millsight's {header.kind}, where its {kind} is needed.")
+    return content
+
+
+@contextmanager
+def _readable(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError:
+        raise UnreadableError(
+            f"{folder}/{MANIFEST} is damaged, or is not Millsight's. `score` can restore that of results."
+        ) from None
+
+
 @dataclass(frozen=True)
 class Stored:
     folder: str
@@ -111,22 +149,8 @@ class Stored:
 
     @classmethod
     def open(cls, folder: str, kind: Kind | None = None) -> Self:
-        wanted = kind or "output"
-        try:
-            content = json.loads(storage.read_bytes(f"{folder}/{MANIFEST}"))
-            if content["format_version"] > FORMAT_VERSION:
-                raise MillsightError(
-                    f"{folder} has format version {content['format_version']}, and this Millsight reads up to "
-                    f"version {FORMAT_VERSION}. Upgrade Millsight."
-                )
-            manifest = Manifest.model_validate(content)
-        except (FileNotFoundError, NotADirectoryError):
-            raise UnreadableError(f"{folder} holds no finished Millsight {wanted}: it has no {MANIFEST}.") from None
-        except (ValueError, ValidationError, KeyError, TypeError):
-            raise UnreadableError(f"{folder}/{MANIFEST} is damaged, or is not Millsight's.") from None
-        if kind and manifest.kind != kind:
-            raise MillsightError(f"{folder} holds Millsight's {manifest.kind}, where its {kind} is needed.")
-        return cls(folder, manifest)
+        with _readable(folder):
+            return cls(folder, Manifest.model_validate_json(read_checked(folder, kind)))
 
     @property
     def version(self) -> str:

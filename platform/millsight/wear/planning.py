@@ -9,7 +9,7 @@ import polars as pl
 
 from millsight.files.reading.names import listed
 from millsight.files.stored import Part
-from millsight.history import Change, Past, Plan, Scoring, Source, by_group
+from millsight.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.wear import labels, lineage, records
 from millsight.wear.cuts import WearTransform
 from millsight.wear.evidence import Evidence, Present
@@ -42,6 +42,10 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan[None]:
         for unit in arranged.units
     }
     matcher = _Matcher(scoring, source, past, tools, latest)
+
+    if scoring.prune and arranged.rejects:
+        files = {file for tool in tools.values() for file in matcher.rows(tool.primary)["file"]}
+        refuse_to_prune(files & arranged.rejects.keys(), arranged.rejects)
 
     unsettled = []
     for name, present in folders.items():
