@@ -42,7 +42,7 @@ def link(logs: Path, source: Path, days: slice) -> None:
 
 
 def usage(*arguments: object) -> tuple[float, float]:
-    """The command's CPU seconds and peak megabytes. A small process starts it, as a child inherits its parent's peak."""
+    """The command's CPU seconds and peak MB. A small process starts it, as a child inherits its parent's peak."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
     cpu, kilobytes = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
     return cpu, kilobytes / 1000
