@@ -108,8 +108,8 @@ def read_parquet(url: str) -> pl.DataFrame:
 class _Header(BaseModel):
     """What the manifests of all format versions have."""
 
-    kind: str
     format_version: int
+    kind: str = ""
 
 
 def read_checked(folder: str, kind: Kind | None) -> bytes:
