@@ -14,8 +14,8 @@ import typer
 from millsight.simulate.faults import draw_faults
 from millsight.simulate.fleet import START, fault_table, simulate_machine
 from millsight.simulate.machine import draw_machine
-from millsight.state.alerts import find_alerts
-from millsight.state.profile import profile
+from millsight.state.answers.alerts import find_alerts
+from millsight.state.answers.profile import profile
 from millsight.vocabulary import STATES
 
 WEEK_H = 168

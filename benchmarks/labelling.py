@@ -20,12 +20,14 @@ from labelling_hmm import draft_with_hmm
 from labelling_lathes import simulate_lathe
 
 import millsight.api
-from millsight.settings import Settings
+from millsight.config.settings import PreprocessSettings
+from millsight.pipelines.label import drafter
 from millsight.simulate.fleet import START, simulate_machine
 from millsight.state.drafting import sheet
-from millsight.state.drafting.draft import draft_machine
-from millsight.state.trace import Span, Trace, run_starts
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.drafting.draft import SHIPPED, draft, sample_readings
+from millsight.state.models.ratios import Scale
+from millsight.state.signals.trace import Span, Trace, run_starts
+from millsight.state.signals.transform import SECOND, StateTransform
 from millsight.vocabulary import STATES, UNLABELLED
 
 NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"
@@ -43,7 +45,9 @@ def draft_with_network(signals, rate_hz):
         Trace("m", False, 0, signal, np.full(len(signal), UNLABELLED), [Span(str(number), 0, 0, len(signal))])
         for number, signal in enumerate(signals)
     ]
-    rows = draft_machine(traces, StateTransform.derive(Settings(), rate_hz=rate_hz, unit=""))
+    transform = StateTransform.derive(PreprocessSettings(), rate_hz=rate_hz, unit="").model_dump()
+    model = drafter(SHIPPED, transform, {"m": Scale.fit(sample_readings(traces))})
+    rows = pl.concat(draft(trace, model) for trace in traces)
     own = (rows.filter(file=str(number)).select("start_ns", "end_ns", "state").rows() for number in range(len(signals)))
     return [painted(marks, len(signal), rate_hz / SECOND) for marks, signal in zip(own, signals, strict=True)]
 
@@ -139,7 +143,7 @@ def correct(folder, truths, *, minutes, rate_hz):
         taken[stretch["machine"]] += 1
         start, end = (round((stretch[edge] / 1000 - START.timestamp()) * rate_hz) for edge in ("start", "end"))
         checked[stretch["machine"]][start:end] = taken[stretch["machine"]] <= minutes
-    rows, whole, only = sheet.read(str(folder / "drafted.csv"), Settings()), {}, {}
+    rows, whole, only = sheet.read(str(folder / "drafted.csv"), PreprocessSettings()), {}, {}
     for name, truth in truths.items():
         marks = rows.filter(machine=name).select(pl.col("start_ns", "end_ns") - START_NS, "state").rows()
         whole[name] = np.where(checked[name], truth, painted(marks, len(truth), rate_hz / SECOND)), ~checked[name]

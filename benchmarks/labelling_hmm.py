@@ -8,7 +8,7 @@ import numpy as np
 from hmmlearn.hmm import GaussianHMM
 from scipy import ndimage
 
-from millsight.state.drafting.features import Scale
+from millsight.state.models.ratios import Scale
 
 FOLLOWS = {0: [1], 1: [2], 2: [0, 3], 3: [2, 4], 4: [3, 5], 5: [3, 4, 5]}
 FIT_FRAMES = 20_000

@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import balanced_accuracy_score
 
-from millsight.learning.trees import fit_forest, predict_forest
+from millsight.training.trees import fit_forest, predict_forest
 from millsight.vocabulary import STAGES, UNLABELLED
-from millsight.wear import staging
-from millsight.wear.gauge import Method, estimate, fit_gauge
-from millsight.wear.history import History
-from millsight.wear.views import plain_statistics
+from millsight.wear.models import stage_forests
+from millsight.wear.models.regression import Method, estimate, fit_regression
+from millsight.wear.models.views import plain_statistics
+from millsight.wear.signals.tool import History
 
 PHM2010_LIMIT_UM, NASA_LIMIT_UM = 150, 300
 CORRUPT_NASA_RUNS = ("case02/run01.csv.gz", "case12/run01.csv.gz")
@@ -71,12 +71,12 @@ def folds(tools: list[History]) -> Iterator[tuple[list[History], list[History]]]
 
 
 def predict_stages(training: list[History], test: list[History], *, method: str, seed: int) -> pl.DataFrame:
-    features = staging.features if method == "default" else plain_statistics
+    features = stage_forests.features if method == "default" else plain_statistics
     y = np.concatenate([tool.stages for tool in training])
     x = np.concatenate([features(tool) for tool in training])[y >= 0]
     group = np.concatenate([np.full(len(tool.cuts), code) for code, tool in enumerate(training)])[y >= 0]
     if method == "default":
-        weights, predict = staging.fit({"x": x, "y": y[y >= 0], "group": group}, seed=seed), staging.predict
+        weights, predict = stage_forests.fit({"x": x, "y": y[y >= 0], "group": group}, seed=seed), stage_forests.predict
     else:
         weights, predict = fit_forest(x, y[y >= 0], classes=len(STAGES), seed=seed), predict_forest
     return pl.concat(
@@ -100,10 +100,10 @@ def report_stages(splits: list[tuple[list[History], list[History]]], *, seeds: i
         print(line, flush=True)
 
 
-def gauge_errors(training: list[History], tool: History, *, method: Method, limit_um: float) -> pl.DataFrame:
+def regression_errors(training: list[History], tool: History, *, method: Method, limit_um: float) -> pl.DataFrame:
     """One row per cut. Life is judged on the cuts before the measured wear reaches the limit, if it does."""
     started = time.process_time()
-    weights = fit_gauge(training, method=method)
+    weights = fit_regression(training, method=method)
     seconds = time.process_time() - started
     known = np.isfinite(tool.wear_um)
     cuts = np.arange(tool.cuts[0], tool.cuts[-1] + 1)
@@ -124,9 +124,9 @@ def gauge_errors(training: list[History], tool: History, *, method: Method, limi
     )
 
 
-def report_gauges(tools: list[History], *, limit_um: float) -> None:
+def report_regressions(tools: list[History], *, limit_um: float) -> None:
     errors = pl.concat(
-        gauge_errors(training, tool, method=method, limit_um=limit_um).with_columns(method=pl.lit(method))
+        regression_errors(training, tool, method=method, limit_um=limit_um).with_columns(method=pl.lit(method))
         for method in get_args(Method)
         for training, (tool,) in folds(tools)
     )
@@ -148,14 +148,14 @@ def main() -> None:
     others = [tool for tool in cutters if np.isnan(tool.wear_um).all()]
     print(f"PHM2010, real statistics, limit {PHM2010_LIMIT_UM} µm")
     report_stages(list(folds(measured)), seeds=options.seeds)
-    report_gauges(measured, limit_um=PHM2010_LIMIT_UM)
+    report_regressions(measured, limit_um=PHM2010_LIMIT_UM)
     print("PHM2010's cutters without wear tables, given the same stages by cut number; fitted on the other three")
     report_stages([(measured, others)], seeds=options.seeds)
 
     tools = read_nasa(options.data / "nasa-milling")
     print(f"NASA milling, real runs, limit {NASA_LIMIT_UM} µm")
     report_stages(list(folds(tools)), seeds=options.seeds)
-    report_gauges(tools, limit_um=NASA_LIMIT_UM)
+    report_regressions(tools, limit_um=NASA_LIMIT_UM)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pytest
 
 import millsight
 from cluster.rig import require
-from millsight.stages import cluster
+from millsight.cluster import connection
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -25,7 +25,7 @@ def no_plant_file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_ray():
     """An embedded Ray. While it is up, even the smallest work goes through it."""
-    cluster.connect()
+    connection.connect()
     yield
     import ray
 

@@ -6,7 +6,8 @@ import pytest
 
 import millsight
 from millsight.cli import main
-from millsight.plant import Plant
+from millsight.config.plant import Plant, Section
+from millsight.config.settings import PreprocessSettings
 
 
 @pytest.fixture
@@ -46,10 +47,10 @@ def test_commands_with_no_folders_work_on_the_plant_file(run, plant, tmp_path):
 def test_options_override_and_a_source_keeps_its_settings_to_itself(plant, cutters, tmp_path):
     file = Plant(plant)
     ((name, _),) = file.calls({"source": cutters, "dataset": tmp_path})
-    assert file.settings(name, {}).wear_limit_um == 150
-    assert file.settings(name, {"wear_limit_um": 99}).wear_limit_um == 99
+    assert file.settings(PreprocessSettings, name, {}).wear_limit_um == 150
+    assert file.settings(PreprocessSettings, name, {"wear_limit_um": 99}).wear_limit_um == 99
     ((other, _),) = file.calls({"source": tmp_path / "elsewhere", "dataset": tmp_path})
-    settings = file.settings(other, {})
+    settings = file.settings(PreprocessSettings, other, {})
     assert (settings.wear_limit_um, settings.labels, settings.timezone) == (None, None, "Europe/Berlin")
 
 
@@ -80,7 +81,7 @@ def test_nested_settings_merge_and_names_stay_as_written(tmp_path):
         sources: {hall: {task: state, path: logs, labels: logs/l.csv, holdout: [010], tariff: {price_per_kwh: 0.3}}}
         """
     )
-    settings = Plant(tmp_path / "plant.yaml").settings("hall", {"labels": ""})
+    settings = Plant(tmp_path / "plant.yaml").settings(Section, "hall", {"labels": ""})
     assert (settings.tariff.price_per_kwh, settings.tariff.currency, settings.holdout) == (0.3, "EUR", ("010",))
     assert settings.skip == (str(tmp_path / "logs/l.csv"),)
 
@@ -90,6 +91,37 @@ def test_train_prints_its_scores_and_their_origin(run, wear_dataset, tmp_path):
     assert status == 0
     for word in ("balanced accuracy", "simulated data", "precision", "recall", "severe"):
         assert word in text
+
+
+def test_the_option_beats_every_seed_in_the_plants_file(wear_dataset, tmp_path):
+    (config := tmp_path / "plant.yaml").write_text("{seed: 1, trials: 9, epochs: 2, training: {counting: {seed: 2}}}")
+    for options, seed in (({}, 2), ({"seed": 3}, 3)):
+        model = millsight.train(wear_dataset, tmp_path / "model", arch="counting", config=config, **options)
+        assert model.manifest.settings["recipe"] == {"seed": seed}
+
+
+def test_a_field_that_an_architecture_lacks_stops_only_training(wear_dataset, tmp_path):
+    (config := tmp_path / "plant.yaml").write_text("training: {forests: {epochs: 3}}")
+    assert millsight.inspect(wear_dataset, config=config).manifest.kind == "dataset"
+    with pytest.raises(millsight.UsageError, match=r"training\.forests\.epochs: no such setting"):
+        millsight.train(wear_dataset, tmp_path / "model", config=config)
+
+
+def test_a_group_that_is_held_out_twice_counts_once(wear_dataset, tmp_path):
+    model = millsight.train(wear_dataset, tmp_path, arch="counting", holdout="c6,c6")
+    assert sum(map(sum, model.metrics["confusion"])) == 40
+
+
+def test_adapting_keeps_a_networks_shape(state_dataset, tmp_path):
+    first, other = ({"mlp": {"width": width, "examples": 20, "epochs": 1}} for width in (8, 16))
+    millsight.train(state_dataset, tmp_path / "a", arch="mlp", training=first)
+    adapted = millsight.train(state_dataset, tmp_path / "b", start_from=tmp_path / "a", training=other)
+    assert adapted.manifest.settings["recipe"]["width"] == 8
+
+
+def test_a_keyword_of_another_command_is_refused(wear_dataset, tmp_path):
+    with pytest.raises(millsight.UsageError, match="trials: a setting of other commands"):
+        millsight.train(wear_dataset, tmp_path, trials=3)
 
 
 def test_rejected_files_give_status_3(run, cutters, tmp_path):
@@ -109,6 +141,14 @@ def test_rejected_files_give_status_3(run, cutters, tmp_path):
         ("train {dataset} {out} --holdout c1,c4,c6", 2, "nothing to train on"),
         ("train {dataset} {out} --epochs 0", 2, "epochs"),
         ("train {dataset} {out} --epoch 3", 2, "No such option"),
+        ("train {dataset} {out} --epochs 3", 2, "--epochs is for networks, and not for forests"),
+        ("evaluate {dataset} {out} --arch forest --arch counting --workers 2", 2, "not for forest, counting"),
+        ("train {dataset} {out} --arch forest --preset paper", 2, "changes nothing for forest"),
+        ("train {dataset} {out} --preset paper-leaky --holdout c6", 2, "takes no --holdout"),
+        ("evaluate {dataset} {out} --preset paper-leaky --folds 2", 2, "takes no --folds"),
+        ("train {dataset} {out} --holdout c1 --holdout c4,c6", 2, "nothing to train on"),
+        ("train {dataset} {out} --arch cnn --workers 200", 2, "batch_size of cnn is 128"),
+        ("preprocess wear {dataset} {out} --grid-hz 5", 2, "--grid-hz is for the state task"),
         ("train {dataset}", 2, "Give MODEL"),
         ("train {out} {out}", 1, "no finished Millsight dataset"),
         ("evaluate {dataset} {out} --folds 4", 2, "4 folds"),

@@ -1,23 +1,22 @@
-"""Drafting labels: the method on arrays, and the `label` stage."""
+"""Drafting labels: the method on arrays, and the `label` pipeline."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-import torch
 
+from millsight.config.settings import LabelSettings, PreprocessSettings
 from millsight.errors import MillsightError, UsageError
-from millsight.settings import Settings
+from millsight.pipelines.label import ADAPTING, drafter, label
+from millsight.pipelines.pretrain import pretrain
 from millsight.simulate.fleet import simulate_machine, write_fleet
-from millsight.stages.label import label
-from millsight.state.drafting import network, sheet, stretches
-from millsight.state.drafting.adapting import adapt
-from millsight.state.drafting.draft import LEAST_CONFIDENCE, draft_machine
-from millsight.state.drafting.features import Scale, describe
-from millsight.state.drafting.pretrain import practice_set, pretrain
-from millsight.state.trace import Span, Trace
-from millsight.state.transform import StateTransform
+from millsight.state.drafting import sheet, stretches
+from millsight.state.drafting.draft import LEAST_CONFIDENCE, SHIPPED, draft, sample_readings
+from millsight.state.models import drafter as view
+from millsight.state.models.ratios import Scale, describe
+from millsight.state.signals.trace import Span, Trace
+from millsight.state.signals.transform import StateTransform
 from millsight.vocabulary import STATES, UNLABELLED
 
 NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"
@@ -25,11 +24,16 @@ OFF, AIR_CUTTING, CUTTING = map(STATES.index, ("off", "air_cutting", "cutting"))
 
 
 def transform_at(rate_hz):
-    return StateTransform.derive(Settings(), rate_hz=rate_hz, unit="W")
+    return StateTransform.derive(PreprocessSettings(), rate_hz=rate_hz, unit="W")
 
 
 def trace_of(signal):
     return Trace("m01", True, 0, signal, np.full(len(signal), UNLABELLED), [Span("log.csv", 0, 0, len(signal))])
+
+
+def draft_machine(traces, transform):
+    model = drafter(SHIPPED, transform.model_dump(), {"m01": Scale.fit(sample_readings(traces))})
+    return pl.concat([draft(trace, model) for trace in traces])
 
 
 def states_at(rows, times_ns):
@@ -57,7 +61,7 @@ def test_six_states_of_simulated_machines(rate_hz, least):
 
 @pytest.mark.skipif(not NASA.exists(), reason="needs the NASA runs")
 def test_cutting_in_the_real_nasa_runs(tmp_path):
-    settings = Settings(columns="current_dc", rate=250)
+    settings = LabelSettings(columns="current_dc", rate=250)
     label(str(NASA / "signals"), str(tmp_path / "labels.csv"), settings, review=False)
     drafts, times = sheet.read(str(tmp_path / "labels.csv"), settings), np.arange(0, 40e9, 5e7)
     pairs = [
@@ -115,17 +119,19 @@ def test_a_scrap_of_signal_gives_no_labels(signal):
 def test_tiles_leave_no_seam(monkeypatch):
     power, _ = simulate_machine(0, hours=0.3)
     features = describe(power, Scale.fit(power[~np.isnan(power)]), rate_hz=20)
-    whole = network.state_probabilities(features, network.pretrained())
-    monkeypatch.setattr(network, "_TILE", 8 * network.STRIDE)
-    np.testing.assert_allclose(network.state_probabilities(features, network.pretrained()), whole, atol=1e-4)
+    classify = drafter(SHIPPED, {}, {}).classify
+    whole = view.probabilities(features, classify)
+    monkeypatch.setattr(view, "_TILE_STEPS", 512)
+    np.testing.assert_allclose(view.probabilities(features, classify), whole, atol=1e-4)
 
 
-def test_pretraining_is_repeatable_and_writes_weights_like_those_shipped():
-    x, y = practice_set(24)
-    assert x.isfinite().all() and set(y.unique().tolist()) == {UNLABELLED, *range(len(STATES))}
-    assert torch.equal(x[:2], practice_set(2)[0])
-    weights = network.to_bytes(pretrain(x, y, updates=3))
-    assert len(weights) == Path(network.__file__).with_name(network.WEIGHTS).stat().st_size
+def test_pretraining_writes_a_model_like_the_shipped_one(tmp_path):
+    pretrain(str(tmp_path / "work"), str(tmp_path / "model"), machines=20, examples=4)
+    new, shipped = (drafter(folder, {}, {}) for folder in (str(tmp_path / "model"), SHIPPED))
+    assert new.info.classes == shipped.info.classes == STATES
+    assert {name: each.shape for name, each in new.weights.items()} == {
+        name: each.shape for name, each in shipped.weights.items()
+    }
 
 
 def test_stretches_are_bounded_and_keep_spikes():
@@ -144,9 +150,9 @@ def logs(tmp_path):
     return tmp_path / "fleet/logs"
 
 
-def test_the_stage_writes_marked_labels_and_nothing_else(logs):
+def test_the_command_writes_marked_labels_and_nothing_else(logs):
     (logs / "m01/broken.csv").write_text("no,log\n")
-    outcome = label(str(logs), str(logs / "labels.csv"), Settings(), review=False)
+    outcome = label(str(logs), str(logs / "labels.csv"), LabelSettings(), review=False)
     assert outcome.files == [str(logs / "labels.csv")] and list(outcome.rejects) == ["m01/broken.csv"]
     assert sorted(path.name for path in logs.iterdir()) == ["labels.csv", "m01", "m02"]
     rows = pl.read_csv(logs / "labels.csv")
@@ -158,26 +164,26 @@ def test_no_file_of_the_users_is_overwritten(logs):
     own, page = logs.parent / "labels.csv", logs.parent / "labels.html"
     before = own.read_bytes()
     with pytest.raises(UsageError, match="may hold corrections"):
-        label(str(logs), str(own), Settings(), review=False)
+        label(str(logs), str(own), LabelSettings(), review=False)
     for _ in range(2):
-        assert label(str(logs), str(own), Settings(), review=True).files == [str(page)]
+        assert label(str(logs), str(own), LabelSettings(), review=True).files == [str(page)]
     page.write_text("<p>Notes</p>")
     with pytest.raises(MillsightError, match="not a review page"):
-        label(str(logs), str(own), Settings(), review=True)
+        label(str(logs), str(own), LabelSettings(), review=True)
     assert own.read_bytes() == before and page.read_text() == "<p>Notes</p>"
 
 
 def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeypatch):
     """Here someone counts air moves as cutting, in the first half of each log."""
-    monkeypatch.setitem(adapt.__kwdefaults__, "updates", 60)
+    monkeypatch.setitem(ADAPTING, "examples", 160)
     first, second = str(logs.parent / "first.csv"), str(logs.parent / "second.csv")
-    rows = sheet.read(str(logs.parent / "labels.csv"), Settings())
+    rows = sheet.read(str(logs.parent / "labels.csv"), LabelSettings())
     middle = rows["start_ns"].min() + 450 * 10**9
     checked = rows.filter(pl.col("end_ns") < middle).with_columns(pl.col("state").replace(AIR_CUTTING, CUTTING))
     Path(first).write_bytes(sheet.to_csv(checked))
-    label(str(logs), second, Settings(start_from=first), review=False)
+    label(str(logs), second, LabelSettings(start_from=first), review=False)
 
-    drafts = sheet.read(second, Settings())
+    drafts = sheet.read(second, LabelSettings())
     assert drafts.filter(~pl.col("drafted")).equals(checked)
     moves = rows.filter(pl.col("start_ns") > middle, state=AIR_CUTTING, machine="m01")
     middles = ((moves["start_ns"] + moves["end_ns"]) // 2).to_numpy()
@@ -185,13 +191,13 @@ def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeyp
 
     Path(first).write_bytes(sheet.to_csv(drafts.filter("drafted")))
     with pytest.raises(MillsightError, match="no checked rows"):
-        label(str(logs), str(logs.parent / "third.csv"), Settings(start_from=first), review=False)
+        label(str(logs), str(logs.parent / "third.csv"), LabelSettings(start_from=first), review=False)
 
 
 def test_what_cannot_be_drafted_is_refused(tmp_path):
     write_fleet(str(tmp_path / "fleet"), machines=1, hours=2, rate_hz=1 / 60)
     with pytest.raises(MillsightError, match="60 s apart"):
-        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), Settings(), review=True)
+        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), LabelSettings(), review=True)
     with pytest.raises(UsageError, match=r"ends in \.csv"):
-        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.html"), Settings(), review=True)
+        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.html"), LabelSettings(), review=True)
     assert [path.name for path in tmp_path.iterdir()] == ["fleet"]

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import millsight
-from millsight.files.output import claim
-from millsight.files.sources import list_source
-from millsight.files.stored import Manifest, Stored
+from millsight.artifacts.artifact import Artifact, Manifest
+from millsight.artifacts.output import claim
+from millsight.readers.sources import list_source
 from millsight.report import export
 
 
@@ -62,7 +62,7 @@ def test_every_table_of_results_reads_back_the_same(tmp_path, fleet, state_model
 
 def test_a_wear_dataset_has_a_column_for_each_statistic(tmp_path, wear_dataset):
     millsight.export(wear_dataset, tmp_path)
-    stored, rows = Stored.open(str(wear_dataset)), pl.read_csv(tmp_path / "samples.csv")
+    stored, rows = Artifact.open(str(wear_dataset)), pl.read_csv(tmp_path / "samples.csv")
     statistics = rows.select(stored.manifest.settings["names"]).to_numpy()
     np.testing.assert_array_equal(statistics, stored.table("samples")["statistics"].to_list())
 

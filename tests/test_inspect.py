@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import millsight
-from millsight.files.output import claim
-from millsight.files.stored import Manifest
-from millsight.state import alerts
+from millsight.artifacts.artifact import Manifest
+from millsight.artifacts.output import claim
+from millsight.state.answers import alerts
 
 EIGHT = datetime(2026, 1, 5, 8, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

@@ -1,8 +1,12 @@
-"""Imports point one way, and only the stages know Ray."""
+"""Imports point one way, and only pipelines and the cluster know Ray."""
 
 import ast
+import os
+import re
+import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,13 +16,16 @@ PACKAGE = ROOT / "platform" / "millsight"
 LAYERS = [
     {"__init__", "__main__", "cli"},
     {"api"},
-    {"demonstration"},
-    {"stages"},
-    {"report", "simulate", "plant"},
-    {"wear", "state"},
-    {"learning", "task", "history", "outcome"},
-    {"files"},
-    {"settings"},
+    {"pipelines"},
+    {"cluster"},
+    {"report", "simulate"},
+    {"wear", "state", "outcome"},
+    {"tasks"},
+    {"training"},
+    {"readers"},
+    {"artifacts"},
+    {"config"},
+    {"filesystems"},
     {"arrays", "errors", "vocabulary"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -47,9 +54,42 @@ def test_imports_point_down_and_the_tasks_ignore_each_other():
     assert wrong == []
 
 
-def test_only_stages_import_ray():
+def test_no_import_cycle():
+    """Imports for type checking, and those inside functions, count too."""
+    paths = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    graph = {
+        module: {each for name in imports(path) for each in (name, name.rpartition(".")[0])} & paths.keys()
+        for module, path in paths.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+
+
+def test_only_pipelines_and_cluster_import_ray():
     users = {part_of(path) for path in PACKAGE.rglob("*.py") for name in imports(path) if name.split(".")[0] == "ray"}
-    assert users == {"stages"}
+    assert users == {"pipelines", "cluster"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "files"),
+    [
+        (r"\.backward\(", ["loop.py"]),
+        (r"\bray\.[\w.]*\b_\w|from ray.* import .*\b_", ["internals.py"]),
+        (r"unittest|pickle\.", []),
+    ],
+)
+def test_some_things_are_done_in_one_place_or_none(pattern, files):
+    code = {path: re.sub(r'""".*?"""', "", path.read_text(), flags=re.S) for path in PACKAGE.rglob("*.py")}
+    assert [path.name for path, text in code.items() if re.search(pattern, text)] == files
+
+
+def test_an_edited_network_changes_the_key_of_stored_work(tmp_path):
+    shutil.copytree(ROOT / "models", tmp_path / "models")
+    command = [sys.executable, "-c", "from millsight.artifacts.keys import key; print(key())"]
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}/models:{PACKAGE.parent}"}
+    before = subprocess.check_output(command, env=environment)
+    with (tmp_path / "models/millsight_models/unet.py").open("a") as file:
+        file.write("WIDTH = 1")
+    assert subprocess.check_output(command, env=environment) != before
 
 
 def test_networks_import_only_torch():
@@ -67,7 +107,7 @@ def test_platform_does_not_hide_the_standard_module():
         ("millsight.cli", "numpy"),
         ("millsight.wear.task", "torch"),
         ("millsight.state.task", "torch"),
-        ("millsight.stages.score", "ray"),
+        ("millsight.pipelines.score", "ray"),
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(module, absent):

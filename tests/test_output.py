@@ -11,11 +11,12 @@ from contextlib import suppress
 import polars as pl
 import pytest
 
+from millsight.artifacts import lease
+from millsight.artifacts.artifact import Artifact, Manifest
+from millsight.artifacts.output import claim
+from millsight.artifacts.staging import Result
 from millsight.errors import MillsightError
-from millsight.files import lease, storage
-from millsight.files.output import claim
-from millsight.files.staging import Record
-from millsight.files.stored import Manifest, Stored
+from millsight.filesystems import storage
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +44,7 @@ def write(folder, kind="dataset", notes=(), **tables):
 
 
 def by_manifest(folder):
-    return sorted(Stored.open(str(folder)).table("samples")["x"])
+    return sorted(Artifact.open(str(folder)).table("samples")["x"])
 
 
 def by_plain_reader(folder):
@@ -58,7 +59,7 @@ def contents(folder):
 def holder(out):
     """Another process that holds the folder."""
     script = f"""
-from millsight.files import lease, output
+from millsight.artifacts import lease, output
 lease.HEARTBEAT_S = 0.05
 with output.claim({str(out)!r}, "dataset"):
     input("held\\n")
@@ -91,7 +92,7 @@ def test_another_kind_of_output_is_refused_finished_or_not(out, tmp_path):
     with pytest.raises(MillsightError, match="dataset, where its model is needed"):
         write(out, "model")
     with claim(str(tmp_path / "unfinished"), "dataset") as output:
-        output.journal.remember({"work": Record.of(stage(output, samples=[1]))})
+        output.journal.remember({"work": Result(parts=stage(output, samples=[1]))})
     with pytest.raises(MillsightError, match="unfinished dataset"):
         write(tmp_path / "unfinished", "model")
 
@@ -187,23 +188,23 @@ def test_a_failure_at_any_write_leaves_one_whole_version(tmp_path, monkeypatch):
 
 def test_finished_work_is_recalled_until_a_run_has_no_use_for_it(out):
     with claim(str(out), "dataset") as output:
-        output.journal.remember({name: Record.of(stage(output, samples=[x])) for name, x in (("a", 1), ("b", 2))})
+        output.journal.remember({name: Result(parts=stage(output, samples=[x])) for name, x in (("a", 1), ("b", 2))})
     with claim(str(out), "dataset") as output:
-        commit(output, output.journal.recall("a").parts)
+        commit(output, output.journal.recall("a", Result).parts)
     assert by_plain_reader(out) == [1]
     with claim(str(out), "dataset") as output:
-        assert output.journal.recall("a")
-        assert output.journal.recall("b") is None
+        assert output.journal.recall("a", Result)
+        assert output.journal.recall("b", Result) is None
 
 
 @pytest.mark.parametrize("lost", ["*.staged", "journal/*.json"])
 def test_work_whose_files_are_lost_is_done_again(out, lost):
     with claim(str(out), "dataset") as output:
-        output.journal.remember({"a": Record.of(stage(output, samples=[1]))})
+        output.journal.remember({"a": Result(parts=stage(output, samples=[1]))})
     (path,) = out.rglob(lost)
     path.unlink() if path.suffix == ".staged" else path.write_text('{"a": {"fa')
     with claim(str(out), "dataset") as output:
-        assert output.journal.recall("a") is None
+        assert output.journal.recall("a", Result) is None
 
 
 def test_a_second_run_is_refused_until_the_first_is_killed(out, holder, monkeypatch):

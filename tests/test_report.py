@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import millsight
-from millsight.files.output import claim
-from millsight.files.stored import Manifest, Stored
-from millsight.state import alerts, energy
+from millsight.artifacts.artifact import Artifact, Manifest
+from millsight.artifacts.output import claim
+from millsight.state.answers import alerts, energy
 from millsight.vocabulary import STAGES
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "<b>a&amp;b<br>{{7*7}}%{x}", "007", "__proto__"]
@@ -201,7 +201,7 @@ def test_tools_with_no_wear_estimate_show_their_stages(show, tmp_path, cutters, 
 
 def test_a_state_model_has_its_confusion_and_examples(show, tmp_path, state_model):
     tab = show(shutil.copytree(state_model, tmp_path / "model"))
-    scores = Stored.open(str(state_model)).manifest.details["metrics"]
+    scores = Artifact.open(str(state_model)).manifest.details["metrics"]
     assert tiles(tab)["Balanced accuracy"] == f"{scores['balanced_accuracy']:.1%}"
     assert texts(tab, ".tiles small")[:2] == ["simulated data; whole machines held out"] * 2
     diagonal = texts(tab, "td.shaded")[:: len(scores["classes"]) + 1]
@@ -210,7 +210,7 @@ def test_a_state_model_has_its_confusion_and_examples(show, tmp_path, state_mode
 
 
 def test_a_network_with_nothing_held_out_has_its_curve_and_attention(show, tmp_path, wear_model):
-    manifest = Stored.open(str(wear_model)).manifest
+    manifest = Artifact.open(str(wear_model)).manifest
     training = {"train_s": 1.0, "curve": [{"epoch": 1, "loss": 0.9}, {"epoch": 2, "loss": 0.4}]}
     weights = pl.DataFrame({"stage": STAGES}).join(pl.DataFrame({"channel": range(84), "weight": 0.5}), how="cross")
     with claim(str(tmp_path), "model") as output:

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+from millsight.config.settings import LabelSettings, PreprocessSettings
+from millsight.pipelines.label import label
+from millsight.pipelines.preprocess import preprocess
 from millsight.report import review
-from millsight.settings import Settings
 from millsight.simulate.fleet import simulate_machine, write_fleet
-from millsight.stages.label import label
-from millsight.stages.preprocess import preprocess
 from millsight.state.drafting import sheet, stretches
 from millsight.vocabulary import STATES
 
@@ -56,7 +56,7 @@ class Reviewer:
 @pytest.fixture
 def fleet(tmp_path):
     write_fleet(str(tmp_path / "fleet"), machines=2, hours=0.25, rate_hz=10)
-    label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), Settings(), review=True)
+    label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), LabelSettings(), review=True)
     return tmp_path
 
 
@@ -71,12 +71,12 @@ def one_run(tmp_path):
     (tmp_path / "labels.csv").write_text(
         "file,start_s,end_s,state,labelled_by\n" + "".join(f"mill/a.csv,{row}\n" for row in rows)
     )
-    label(str(tmp_path / "logs"), str(tmp_path / "labels.csv"), Settings(rate=10), review=True)
+    label(str(tmp_path / "logs"), str(tmp_path / "labels.csv"), LabelSettings(rate=10), review=True)
     return tmp_path
 
 
 def read(path):
-    return sheet.read(str(path), Settings())
+    return sheet.read(str(path), LabelSettings())
 
 
 def in_seconds(path):
@@ -128,10 +128,12 @@ def test_confirmed_stretches_reach_preprocess_and_go_to_the_back_of_the_queue(br
     assert after.group_by("state").agg(length).sort("state").equals(before.group_by("state").agg(length).sort("state"))
     assert only_checked.equals(after.filter(~pl.col("drafted"))) and 90e9 < only_checked.select(length).item() <= 120e9
     assert saved.read_bytes() == sheet.to_csv(after)
-    dataset = preprocess("state", str(fleet / "fleet/logs"), str(fleet / "dataset"), Settings(labels=str(saved)))
+    dataset = preprocess(
+        "state", str(fleet / "fleet/logs"), str(fleet / "dataset"), PreprocessSettings(labels=str(saved))
+    )
     assert "model-labelled" in dataset.manifest.origin
 
-    label(str(fleet / "fleet/logs"), str(saved), Settings(), review=True)
+    label(str(fleet / "fleet/logs"), str(saved), LabelSettings(), review=True)
     places = [
         [(each["machine"], each["start"]) for each in page.data["stretches"]]
         for page in (user, Reviewer(browser, saved))
@@ -142,7 +144,7 @@ def test_confirmed_stretches_reach_preprocess_and_go_to_the_back_of_the_queue(br
 def test_a_long_labels_file_is_asked_for_and_another_is_refused(browser, fleet, monkeypatch):
     monkeypatch.setattr(review, "CARRIED_BYTES", 100)
     monkeypatch.setattr(stretches, "PER_PAGE", 2)
-    label(str(fleet / "fleet/logs"), str(fleet / "labels.csv"), Settings(), review=True)
+    label(str(fleet / "fleet/logs"), str(fleet / "labels.csv"), LabelSettings(), review=True)
     user = Reviewer(browser, fleet / "labels.csv")
     assert user.data["gzipped"] is None
     assert sorted(stretch["machine"] for stretch in user.data["stretches"]) == ["m01", "m02"]
@@ -159,7 +161,7 @@ def test_names_stay_text_in_the_page_and_in_a_spreadsheet(browser, tmp_path):
     (tmp_path / "logs").mkdir()
     log = {"time": 1.8e9 + np.arange(len(power)) / 5, "machine": name, "power_w": power}
     pl.DataFrame(log).write_csv(tmp_path / "logs/all.csv")
-    label(str(tmp_path / "logs"), str(tmp_path / "<b>.csv"), Settings(), review=True)
+    label(str(tmp_path / "logs"), str(tmp_path / "<b>.csv"), LabelSettings(), review=True)
     user = Reviewer(browser, tmp_path / "<b>.csv")
     expect(user.page.locator("#title")).to_contain_text(name)
     expect(user.page.locator("h1")).to_have_text("Review <b>.csv")

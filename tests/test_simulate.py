@@ -10,13 +10,13 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
 from millsight.errors import UsageError
-from millsight.files import storage
-from millsight.files.inventory import SIMULATED
+from millsight.filesystems import storage
+from millsight.readers.inventory import SIMULATED
 from millsight.simulate.cutters import cut_signals, flute_wear, write_cutters
 from millsight.simulate.faults import draw_faults
 from millsight.simulate.fleet import START, simulate_machine, write_fleet
 from millsight.simulate.machine import draw_machine
-from millsight.state.units import FIRST_STATE, RUNNING_UNITS
+from millsight.state.answers.units import FIRST_STATE, RUNNING_UNITS
 from millsight.vocabulary import STATES
 
 

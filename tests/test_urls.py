@@ -9,10 +9,10 @@ from fsspec.implementations.memory import MemoryFileSystem
 from fsspec.registry import _registry, known_implementations
 
 from cluster.rig import free_ports
+from millsight.artifacts.output import claim
 from millsight.errors import StorageError, UsageError
-from millsight.files import storage
-from millsight.files.output import claim
-from millsight.files.sources import list_source
+from millsight.filesystems import storage
+from millsight.readers.sources import list_source
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from PIL import Image, ImageEnhance, ImageFilter
 from torch.utils.data import DataLoader, Dataset
 
 import millsight
-from millsight.learning.fitting import Fit
-from millsight.learning.model import recipe_for
-from millsight.settings import Settings
+from millsight.config.settings import TrainSettings
+from millsight.pipelines.catalog import config_for, plan_job
+from millsight.training.batches import batches, load_here
 from millsight.vocabulary import STATES
 from millsight_models.alexnet import AlexNet
 
@@ -57,17 +57,18 @@ def run(bench: Bench) -> None:
     jpegs = Jpegs(bench.made("jpegs", lambda out: millsight.export(folder, out)))
     assert len(jpegs) == 6 * EXAMPLES
     short = {"alexnet": {"examples": EXAMPLES, "distinct_examples": None, "epochs": 1}}
-    recipe = recipe_for("state", "alexnet", Settings(preset="paper", training=short))
-    fit = Fit.plan(millsight.inspect(folder).output, "alexnet", recipe, ["m01", "m02"])
+    settings = TrainSettings(preset="paper", training=short)
+    config = config_for("state", "alexnet", settings)
+    sampler = plan_job(millsight.inspect(folder).output, "alexnet", config, settings, ["m01", "m02"], []).sampler
 
     def ours() -> float:
         model = millsight.train(folder, bench.fresh("out"), preset="paper", training=short)
-        return seconds(fit.examples) + model.manifest.details["training"]["loop_s"]
+        return seconds(lambda: list(batches(sampler, load_here))) + model.manifest.details["training"]["loop_s"]
 
     def plain(*, bfloat16: bool) -> float:
-        network, loader = plain_networks.alexnet(6), DataLoader(jpegs, batch_size=recipe.batch_size, shuffle=True)
+        network, loader = plain_networks.alexnet(6), DataLoader(jpegs, batch_size=config.batch_size, shuffle=True)
         return seconds(
-            lambda: plain_networks.train(network, loader, learning_rate=recipe.learning_rate, bfloat16=bfloat16)
+            lambda: plain_networks.train(network, loader, learning_rate=config.learning_rate, bfloat16=bfloat16)
         )
 
     others = {

@@ -1,4 +1,4 @@
-"""Training ``cca-cnn`` with the paper's recipe through Ray Train, leaving out start-up."""
+"""Training ``cca-cnn`` with the paper's config through Ray Train, leaving out start-up."""
 
 import torch
 from benchmarks.speed import plain_networks
@@ -17,11 +17,15 @@ def run(bench: Bench) -> None:
     def ours() -> float:
         model = millsight.train(bench.wear_dataset(), bench.fresh("out"), preset="paper", epochs=EPOCHS)
         training = model.manifest.details["training"]
-        assert training["distinct_examples"] == SAMPLES
+        assert training["curve"][-1]["steps"] == EPOCHS * round(SAMPLES / BATCH)
         return training["loop_s"]
 
     def plain() -> None:
-        batches = ((x[rows], y[rows]) for _ in range(EPOCHS) for rows in torch.randperm(SAMPLES).split(BATCH))
+        batches = (
+            (x[rows], y[rows])
+            for _ in range(EPOCHS)
+            for rows in torch.randperm(SAMPLES).split(BATCH)[: round(SAMPLES / BATCH)]
+        )
         plain_networks.train(plain_networks.CcaCnn(), batches, learning_rate=1e-4)
 
     plain()

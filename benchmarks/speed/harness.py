@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import millsight
-from millsight.stages import cluster
+from millsight.cluster import connection
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -29,7 +29,7 @@ def python(*arguments: object) -> None:
 
 @contextmanager
 def warm_ray() -> Iterator[None]:
-    cluster.connect()
+    connection.connect()
     import ray
 
     try:

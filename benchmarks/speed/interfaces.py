@@ -17,7 +17,7 @@ from benchmarks.speed.harness import Bench, python, seconds
 from tests.cluster.rig import CHECKOUT, Cluster, SeaweedFS, cli, succeed
 
 import millsight
-from millsight.files.s3 import S3
+from millsight.filesystems.s3 import S3
 
 
 @dataclass(frozen=True)

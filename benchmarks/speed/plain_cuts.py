@@ -34,7 +34,7 @@ def reduce_block(block: pa.Table) -> pa.Table:
 def with_ray(files: list[str]) -> pa.Table:
     from pyarrow import csv
 
-    from millsight.stages.cluster import connect
+    from millsight.cluster.connection import connect
 
     connect()  # the same quick start as Millsight's
     import ray.data

@@ -10,11 +10,11 @@ import pywt
 import torch
 from benchmarks.speed.harness import Bench
 
-from millsight.settings import Settings
-from millsight.state.filtering import filtered_windows
-from millsight.state.scalogram import scales_of
-from millsight.state.transform import StateTransform, kept_times
-from millsight.state.windows import Windows
+from millsight.config.settings import PreprocessSettings
+from millsight.state.signals.filtering import filtered_windows
+from millsight.state.signals.scalogram import scales_of
+from millsight.state.signals.transform import StateTransform, kept_times
+from millsight.state.signals.windows import Windows
 
 SAMPLES = 2**18
 """Windows overlap by three quarters, as in a dataset."""
@@ -69,7 +69,7 @@ def run(bench: Bench) -> None:
 def compare(bench: Bench) -> None:
     signal = np.random.default_rng(0).normal(1000, 30, SAMPLES).astype(np.float32)
     for window in (None, 1024, 8192):
-        transform = StateTransform.derive(Settings(window=window), rate_hz=20.0, unit="W")
+        transform = StateTransform.derive(PreprocessSettings(window=window), rate_hz=20.0, unit="W")
         call = signal, np.arange(0, SAMPLES, transform.window // 4), transform
         libraries = {"fCWT": with_fcwt, "ssqueezepy": with_ssqueezepy, "PyWavelets, batched": with_pywavelets}
         others = {name: partial(plain, cwt, *call) for name, cwt in libraries.items()}

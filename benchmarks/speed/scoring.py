@@ -12,10 +12,10 @@ from benchmarks.speed.harness import Bench, python, seconds, warm_ray
 from PIL import Image
 
 import millsight
-from millsight.settings import Settings
-from millsight.state.filtering import filtered_windows
-from millsight.state.scalogram import scales_of
-from millsight.state.transform import StateTransform
+from millsight.config.settings import PreprocessSettings
+from millsight.state.signals.filtering import filtered_windows
+from millsight.state.signals.scalogram import scales_of
+from millsight.state.signals.transform import StateTransform
 
 TIMED_WINDOWS = 256
 
@@ -42,7 +42,10 @@ def run(bench: Bench) -> None:
     logs, model = bench.fleet(hours=24) / "logs", bench.state_model()
     files = sorted(logs.rglob("*.csv"))
     power = [table["power_w"].to_numpy() for table in parse(files)]
-    transform, network = StateTransform.derive(Settings(), rate_hz=20.0, unit="W"), plain_networks.alexnet(6).eval()
+    transform, network = (
+        StateTransform.derive(PreprocessSettings(), rate_hz=20.0, unit="W"),
+        plain_networks.alexnet(6).eval(),
+    )
     windows = sum(map(len, power)) / transform.window  # with no overlap, so one label in 3.2 s to our sixty-four
     bench.compare(
         "score, a fleet-day, whole command",

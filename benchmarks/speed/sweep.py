@@ -7,27 +7,26 @@ from pathlib import Path
 from benchmarks.speed.harness import Bench, seconds, warm_ray
 
 import millsight
-from millsight.files.staging import Staging
-from millsight.learning.experiment import Experiment
-from millsight.learning.fitting import Fit
-from millsight.learning.folds import make_folds, without
-from millsight.learning.model import recipe_for
-from millsight.settings import Settings
+from millsight.artifacts.staging import Staging
+from millsight.config.settings import TrainSettings
+from millsight.pipelines.catalog import config_for, plan_job
+from millsight.tasks.training_job import TrainingJob
+from millsight.training.folds import make_folds, without
 
 TRIALS, TIMED_TRIALS = 24, 6
 SHORT = {"cca-cnn": {"examples": 256, "epochs": 2}}
 TOOLS = ["c1", "c4", "c6"]
 
 
-def in_ray_train(trial: list[Experiment], storage: Path) -> float:
+def in_ray_train(trial: list[TrainingJob], storage: Path) -> float:
     """One run for all of a trial's folds, on one CPU: the cheapest way to give each trial a run."""
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
     def folds() -> None:
         recalls = []
-        for experiment in trial:
-            matrix = experiment.run().facts["tally"]["confusion"]
+        for job in trial:
+            matrix = job.conclude(Staging(""), *job.fit()).tally.confusion
             recalls += [row[code] / sum(row) for code, row in enumerate(matrix)]
         (storage / "score").write_text(str(statistics.mean(recalls)))
 
@@ -37,8 +36,8 @@ def in_ray_train(trial: list[Experiment], storage: Path) -> float:
 
 
 def run(bench: Bench) -> None:
-    dataset, settings = millsight.inspect(bench.wear_dataset()).output, Settings(training=SHORT)
-    recipe, tried = recipe_for("wear", "cca-cnn", settings), []
+    dataset, settings = millsight.inspect(bench.wear_dataset()).output, TrainSettings(training=SHORT)
+    config, tried = config_for("wear", "cca-cnn", settings), []
 
     def ours() -> float:
         """The search alone: the winner's refit is the same on both sides."""
@@ -49,12 +48,11 @@ def run(bench: Bench) -> None:
         return sweep.manifest.details["search_s"]
 
     def one(trial: dict) -> None:
-        config = {name: value for name, value in trial.items() if name in type(recipe).model_fields}
+        changes = {name: value for name, value in trial.items() if name in type(config).model_fields}
         folds = [held for fold, held in make_folds(TOOLS, 3).items() if trial[f"fold_{fold}"] is not None]
-        fits = (Fit.plan(dataset, "cca-cnn", recipe, without(TOOLS, held)) for held in folds)
         runs = [
-            Experiment(fit, held, settings, Staging("")).with_recipe(config)
-            for fit, held in zip(fits, folds, strict=True)
+            plan_job(dataset, "cca-cnn", config, settings, without(TOOLS, held), held).with_config(changes)
+            for held in folds
         ]
         score = in_ray_train(runs, bench.fresh(f"train-{trial['trial']}"))
         assert abs(score - trial["balanced_accuracy"]) < 0.02

@@ -7,19 +7,22 @@ With no folders, a call works on each source that the plant's file names. Import
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 from millsight.errors import UsageError, plain_errors
 
 if TYPE_CHECKING:
-    from millsight.files.stored import Stored
+    from pydantic import BaseModel
+
+    from millsight.artifacts.artifact import Artifact
+    from millsight.config.settings import FitSettings
     from millsight.outcome import Outcome
-    from millsight.settings import Settings
 
 Folder: TypeAlias = str | Path | None
 """A path or an fsspec URL."""
+S = TypeVar("S", bound="BaseModel")
 
 
 @plain_errors()
@@ -30,48 +33,44 @@ def preprocess(
 
     An existing dataset refuses to lose over a tenth of its files, unless ``prune`` is true.
     """
-    from millsight.plant import Plant
-    from millsight.stages.preprocess import preprocess as run
-    from millsight.task import task_named
+    from millsight.config.settings import PreprocessSettings
+    from millsight.pipelines.catalog import refuse_unused, task_named
+    from millsight.pipelines.preprocess import preprocess as run
 
     if task or source:
         task_named(str(task))
-    plant = Plant(settings.pop("config", None))
-    outputs = [
-        run(
-            task or plant.file.sources[name or ""].task,
-            at["source"],
-            at["dataset"],
-            plant.settings(name, settings),
-            prune=prune,
-        )
-        for name, at in plant.calls({"source": source, "dataset": dataset}, task=task)
-    ]
-    return _outcome(outputs)
+    calls = _calls(PreprocessSettings, settings, task, source=source, dataset=dataset)
+    refuse_unused(_given(settings), {task or each.task for each in calls})
+    return _outcome(
+        [run(task or each.task, each.at["source"], each.at["dataset"], each.settings, prune=prune) for each in calls]
+    )
 
 
 @plain_errors()
 def train(dataset: Folder = None, model: Folder = None, **settings: Any) -> Outcome:
     """Fit a model, and test it on the groups in ``holdout``. ``start_from`` is the option ``--from``."""
-    from millsight.stages.train import train as run
+    from millsight.config.settings import TrainSettings
+    from millsight.pipelines.train import train as run
 
-    return _run(run, settings, dataset=dataset, model=model)
+    return _fit(run, TrainSettings, settings, dataset=dataset, model=model)
 
 
 @plain_errors()
 def evaluate(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome:
     """Cross-validate architectures by tool or machine."""
-    from millsight.stages.evaluate import evaluate as run
+    from millsight.config.settings import EvaluateSettings
+    from millsight.pipelines.evaluate import evaluate as run
 
-    return _run(run, settings, dataset=dataset, evaluation=out)
+    return _fit(run, EvaluateSettings, settings, dataset=dataset, evaluation=out)
 
 
 @plain_errors()
 def tune(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome:
     """Search hyperparameters, and refit the winner into ``OUT/model``."""
-    from millsight.stages.tune import tune as run
+    from millsight.config.settings import TuneSettings
+    from millsight.pipelines.tune import tune as run
 
-    return _run(run, settings, dataset=dataset, sweep=out)
+    return _fit(run, TuneSettings, settings, dataset=dataset, sweep=out)
 
 
 @plain_errors()
@@ -83,64 +82,69 @@ def score(
     With ``prune``, history that the source no longer holds is removed, within ``since``, ``until`` and ``machine``.
     The model is measured only against ``labels`` given here, never the plant file's.
     """
-    from millsight.stages.score import score as run
+    from millsight.artifacts.artifact import Artifact
+    from millsight.config.settings import ScoreSettings
+    from millsight.pipelines.catalog import refuse_unused
+    from millsight.pipelines.score import score as run
 
     options = settings | {"labels": settings.get("labels") or ""}
     task = "state" if any(settings.get(name) for name in ("since", "until", "machine")) else None
-    return _run(partial(run, prune=prune), options, task, model=model, source=source, results=results)
+    calls = _calls(ScoreSettings, options, task, model=model, source=source, results=results)
+    refuse_unused(_given(settings), {Artifact.open(each.at["model"], "model").manifest.task for each in calls})
+    return _outcome(
+        [run(each.at["model"], each.at["source"], each.at["results"], each.settings, prune=prune) for each in calls]
+    )
 
 
 @plain_errors()
 def label(source: str | Path, labels: str | Path, *, review: bool = False, **settings: Any) -> Outcome:
     """Draft state labels for logs that have none and, with ``review``, write a page for correcting them."""
-    from millsight.plant import Plant
-    from millsight.stages.label import label as run
+    from millsight.config.settings import LabelSettings
+    from millsight.pipelines.label import label as run
 
-    plant = Plant(settings.pop("config", None))
-    ((name, at),) = plant.calls({"source": source, "labels": labels})
     own = settings | {"labels": "", "start_from": settings.get("start_from") or ""}  # not the plant file's
-    return run(at["source"], at["labels"], plant.settings(name, own), review=review)
+    (call,) = _calls(LabelSettings, own, None, source=source, labels=labels)
+    return run(call.at["source"], call.at["labels"], call.settings, review=review)
 
 
 @plain_errors()
 def report(folder: Folder = None, *, config: Folder = None) -> Outcome:
     """Write ``FOLDER/report.html``."""
-    from millsight.files.stored import Stored
+    from millsight.artifacts.artifact import Artifact
+    from millsight.config.plant import Plant
     from millsight.outcome import Outcome
-    from millsight.plant import Plant
     from millsight.report.page import write_report
 
     return Outcome(
-        files=[write_report(Stored.open(at["results"])) for _, at in Plant(config).calls({"results": folder})]
+        files=[write_report(Artifact.open(at["results"])) for _, at in Plant(config).calls({"results": folder})]
     )
 
 
 @plain_errors()
 def export(folder: str | Path, out: str | Path) -> Outcome:
     """Write an output's tables as CSV, and a dataset's scalograms as the state paper's images."""
-    from millsight.files.storage import absolute
-    from millsight.files.stored import Stored
+    from millsight.artifacts.artifact import Artifact
+    from millsight.filesystems.storage import absolute
     from millsight.outcome import Outcome
     from millsight.report.export import export as run
 
-    return Outcome(files=run(Stored.open(absolute(folder)), absolute(out)))
+    return Outcome(files=run(Artifact.open(absolute(folder)), absolute(out)))
 
 
 @plain_errors()
 def inspect(path: str | Path, *, at: str | None = None, **settings: Any) -> Outcome:
     """Say what a raw file, a folder or an output is or, with ``machine`` and ``at``, what a machine was doing."""
-    from millsight.plant import Plant
+    from millsight.config.settings import InspectSettings
     from millsight.report.inspection import inspect as run
 
-    plant = Plant(settings.pop("config", None))
-    ((name, folders),) = plant.calls({"source": path})
-    return run(folders["source"], plant.settings(name, settings), at=at)
+    (call,) = _calls(InspectSettings, settings, None, source=path)
+    return run(call.at["source"], call.settings, at=at)
 
 
 @plain_errors()
 def simulate(kind: Literal["cutters", "fleet"], out: str | Path, **sizes: Any) -> Outcome:
     """Write simulated cutters in PHM2010's format, or a labelled fleet's power logs."""
-    from millsight.files.storage import absolute
+    from millsight.filesystems.storage import absolute
     from millsight.outcome import Outcome
     from millsight.simulate.cutters import write_cutters
     from millsight.simulate.fleet import write_fleet
@@ -154,24 +158,51 @@ def simulate(kind: Literal["cutters", "fleet"], out: str | Path, **sizes: Any) -
 @plain_errors()
 def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
     """Simulate both kinds of data, and take each to a report. ``papers`` trains the two papers' networks."""
-    from millsight.demonstration import demonstrate
+    from millsight.pipelines.demo import demonstrate
 
     return demonstrate(out, papers=papers)
 
 
-def _run(
-    stage: Callable[..., Stored | Outcome], options: dict[str, Any], task: str | None = None, **folders: Folder
-) -> Outcome:
-    from millsight.plant import Plant
+@dataclass(frozen=True)
+class _Call(Generic[S]):
+    """A command's work on one source."""
 
-    plant = Plant(options.pop("config", None))
-    calls: list[tuple[dict[str, str], Settings]] = [
-        (at, plant.settings(name, options)) for name, at in plant.calls(folders, task=task)
+    at: dict[str, str]
+    """Its folders, by their roles."""
+    settings: S
+    task: str
+    """Empty unless the plant's file names the source."""
+
+
+def _calls(kind: type[S], options: dict[str, Any], task: str | None, /, **folders: Folder) -> list[_Call[S]]:
+    from millsight.config.plant import Plant
+
+    plant = Plant(options.get("config"))
+    return [
+        _Call(
+            at,
+            plant.settings(kind, name, _given(options)),
+            plant.file.sources[name].task if name else "",
+        )
+        for name, at in plant.calls(folders, task=task)
     ]
-    return _outcome([stage(*(at[role] for role in folders), settings) for at, settings in calls])
 
 
-def _outcome(outputs: Sequence[Stored | Outcome]) -> Outcome:
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and name != "config"}
+
+
+def _fit(
+    pipeline: Callable[..., Artifact], kind: type[FitSettings], options: dict[str, Any], **folders: Folder
+) -> Outcome:
+    from millsight.pipelines.catalog import refuse_unused_in_fitting
+
+    calls = _calls(kind, options, None, **folders)
+    refuse_unused_in_fitting(_given(options), [(each.at["dataset"], each.settings) for each in calls])
+    return _outcome([pipeline(*(each.at[role] for role in folders), each.settings) for each in calls])
+
+
+def _outcome(outputs: Sequence[Artifact | Outcome]) -> Outcome:
     from millsight.outcome import Outcome
 
     return sum((each if isinstance(each, Outcome) else Outcome.of(each) for each in outputs), Outcome())

@@ -1,8 +1,9 @@
-"""Names for the arrays that pass between modules."""
+"""The arrays that pass between modules."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -14,3 +15,16 @@ Batch: TypeAlias = dict[str, NDArray[Any]]
 
 Weights: TypeAlias = dict[str, NDArray[Any]]
 """Everything fitted, as numeric arrays that safetensors can store."""
+
+
+def concatenate(batches: list[Batch]) -> Batch:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def take(batch: Batch, rows: Ints | Bools) -> Batch:
+    return {name: array[rows] for name, array in batch.items()}
+
+
+def to_bytes(arrays: Weights) -> bytes:
+    """Safetensors copies memory as it lies, so arrays are put in C order first."""
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})

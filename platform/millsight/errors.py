@@ -17,6 +17,10 @@ class UnusableFileError(MillsightError):
     """One input file cannot be used. The message gives the cause; whoever catches it adds the file's name."""
 
 
+class DivergedError(MillsightError):
+    """Training diverged, as it would again with the same settings."""
+
+
 class ClusterError(MillsightError):
     """Work kept losing its workers. That says nothing of its result, so it is never recorded as one."""
 

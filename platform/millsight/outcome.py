@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.errors import UsageError
-from millsight.files.stored import Manifest, Stored
 
 
 @dataclass(frozen=True)
 class Outcome:
-    outputs: list[Stored] = field(default_factory=list)
+    outputs: list[Artifact] = field(default_factory=list)
     """The datasets, models or results: one, or one for each source of the plant's file."""
     files: list[str] = field(default_factory=list)
     """Anything else that was written."""
@@ -22,7 +22,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, stored: Stored) -> "Outcome":
+    def of(cls, stored: Artifact) -> "Outcome":
         has_rejects = stored.manifest.counts.get("files_rejected")
         return cls([stored], rejects=dict(stored.table("rejects").rows()) if has_rejects else {})
 
@@ -36,7 +36,7 @@ class Outcome:
         )
 
     @property
-    def output(self) -> Stored:
+    def output(self) -> Artifact:
         if len(self.outputs) != 1:
             raise UsageError(f"This call has {len(self.outputs)} outputs. Choose from its `outputs`.")
         return self.outputs[0]

@@ -7,7 +7,7 @@ import yaml
 
 import millsight
 from cluster.rig import CHECKOUT, Cluster, Proxy, SeaweedFS, require
-from millsight.files.s3 import S3
+from millsight.filesystems.s3 import S3
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +50,7 @@ def plant(s3, work, cutters):
     settings = {
         "storage": "s3://plant/out",
         "sources": {"wear": {"task": "wear", "path": "cutters", "labels": "wear.csv", "wear_limit_um": 150}},
-        "training": {"cca-cnn": {"examples": 100, "epochs": 2}, "forests": {"trees": 10, "examples": 200}},
+        "training": {"cca-cnn": {"examples": 100, "epochs": 2}, "forests": {"trees": 10}},
         "search": {"forests": {"min_leaf": {"low": 1, "high": 1000}}},
     }
     S3().pipe_file("plant/millsight.yaml", yaml.safe_dump(settings).encode())

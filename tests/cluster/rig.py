@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import select
 import shlex
 import shutil
 import socket
@@ -23,8 +24,8 @@ import psutil
 import pytest
 
 from millsight.errors import StorageError
-from millsight.files import storage
-from millsight.files.s3 import S3
+from millsight.filesystems import storage
+from millsight.filesystems.s3 import S3
 
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -81,10 +82,17 @@ def start(command, *, env=None, **options):
     return subprocess.Popen(list(map(str, command)), env=environment, **pipes | options)
 
 
+def printed_so_far(process):
+    process.so_far = getattr(process, "so_far", "")
+    while select.select([process.stdout], [], [], 0)[0] and (more := os.read(process.stdout.fileno(), 65536)):
+        process.so_far += more.decode()
+    return process.so_far
+
+
 def finish(process):
     """All that it printed, and its exit status."""
     try:
-        return process.communicate(timeout=PATIENCE_S)[0], process.returncode
+        return getattr(process, "so_far", "") + process.communicate(timeout=PATIENCE_S)[0], process.returncode
     finally:
         kill(process)
 

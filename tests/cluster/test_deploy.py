@@ -14,7 +14,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from cluster.rig import CHECKOUT, finish, require, start
-from millsight.stages.capacity import NODE_TYPES, Capacity
+from millsight.cluster.capacity import NODE_TYPES, Capacity
 
 
 class Template(yaml.SafeLoader):

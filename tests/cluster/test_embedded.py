@@ -48,7 +48,7 @@ def test_a_worker_that_fills_the_disk_ends_the_run_with_one_line(mounts, cutters
 def test_ctrl_c_stops_training_and_is_no_success(wear_dataset, tmp_path):
     command = cli("train", wear_dataset, tmp_path, "--arch=cca-cnn", "--epochs=10000")
     run = start(command, env={"RAY_ADDRESS": "local"}, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    wait_for(lambda: any(tmp_path.rglob("checkpoint")) or run.poll() is not None, "a checkpoint")
+    wait_for(lambda: any(tmp_path.rglob("checkpoint.safetensors")) or run.poll() is not None, "a checkpoint")
     run.send_signal(signal.SIGINT)
     printed, status = finish(run)
     assert status == 130, printed

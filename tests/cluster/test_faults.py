@@ -16,9 +16,9 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from cluster.rig import PATIENCE_S, cli, error_line, family, kill, succeed, wait_for
-from millsight.files import storage
-from millsight.files.stored import PART_NAME, Stored
+from cluster.rig import PATIENCE_S, cli, error_line, family, kill, printed_so_far, succeed, wait_for
+from millsight.artifacts.artifact import PART_NAME, Artifact
+from millsight.filesystems import storage
 
 pytestmark = pytest.mark.faults
 
@@ -45,16 +45,13 @@ AT_WORK = re.compile(r"ray::(Map|RayTrainWorker|ImplicitFunc)")
 class Progress:
     """How far a run has come: the objects it has written so far, and its epochs."""
 
-    def __init__(self, folder):
-        self.folder, self.seen, self.epochs = folder, set(), 0
+    def __init__(self, driver, folder):
+        self.driver, self.folder, self.seen, self.epochs = driver, folder, set(), 0
 
     def __call__(self):
         names = storage.names_under(self.folder)
         self.seen |= {name for name in names if name.startswith("_work/") and "/scratch/" not in name}
-        for name in names:
-            if name.endswith("/epochs"):
-                with suppress(FileNotFoundError):
-                    self.epochs = int(storage.read_bytes(f"{self.folder}/{name}"))
+        self.epochs = max([0, *map(int, re.findall(r"epochs: (\d+) of", printed_so_far(self.driver)))])
         return len(self.seen) + self.epochs
 
 
@@ -92,7 +89,7 @@ def run(three_nodes, plant, fleet, state_model, earlier):
 
 def history_in(folder):
     """Each tool's cuts or each machine's hours, read whole."""
-    stored = Stored.open(folder)
+    stored = Artifact.open(folder)
     if stored.manifest.task == "wear":
         return dict(stored.table("cuts").group_by("tool").len().rows())
     return dict(stored.table("intervals").group_by("machine").agg((pl.col("end") - pl.col("start")).sum()).rows())
@@ -103,10 +100,11 @@ def undisturbed(run):
     @cache
     def of(stage):
         folder = f"s3://plant/undisturbed/{stage}"
-        driver, progress = run(stage, folder), Progress(folder)
+        driver = run(stage, folder)
+        progress = Progress(driver, folder)
         follow(driver, progress, until=math.inf)
         succeed(driver)
-        return Stored.open(folder), progress()
+        return Artifact.open(folder), progress()
 
     return of
 
@@ -167,7 +165,8 @@ def test_a_rerun_equals_an_undisturbed_run(three_nodes, s3, run, undisturbed, st
     for attempt in count(1):
         assert attempt < 5, "the run kept ending before the fault"
         folder, moment = f"s3://plant/disturbed/{stage}-{fault}-{attempt}", chance.uniform(0.1, 0.9) * length / attempt
-        driver, progress = run(stage, folder), Progress(folder)
+        driver = run(stage, folder)
+        progress = Progress(driver, folder)
         before = history_in(folder) if stage in EARLIER else {}
         try:
             follow(driver, progress, until=moment)
@@ -183,9 +182,9 @@ def test_a_rerun_equals_an_undisturbed_run(three_nodes, s3, run, undisturbed, st
     assert not before or all(history_in(folder)[group] >= amount for group, amount in before.items())
     assert not s3.keys_in(s3.contents(folder))  # checkpoints and Ray's own files are still there
     trials = finished_trials(folder)
-    has_checkpoint = any(name.endswith("/checkpoint") for name in storage.names_under(folder))
+    has_checkpoint = any(name.endswith("/checkpoint_manager_snapshot.json") for name in storage.names_under(folder))
     printed = succeed(run(stage, folder))
-    actual = Stored.open(folder)
+    actual = Artifact.open(folder)
     published = {name for name in storage.names_under(folder) if re.fullmatch(PART_NAME, name)}
     assert published == {part.name for part in actual.manifest.parts}
     if stage == "train":

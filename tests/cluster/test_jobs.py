@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import millsight
 from cluster.rig import BIN, cli, error_line, succeed
-from millsight.files.stored import Stored
+from millsight.artifacts.artifact import Artifact
 
 slow = pytest.mark.faults
 DATASET = "s3://plant/out/wear/dataset"
@@ -23,7 +23,7 @@ def test_a_bare_job_runs_on_a_head_started_in_the_checkout(no_nodes, checkout, a
     no_nodes.start_head("--num-cpus=1", cwd=checkout, env={"PATH": path, "MILLSIGHT_CONFIG": None})
     succeed(no_nodes.submit("jobs/preprocess.py", cwd=checkout))
     for task, files in (("wear", 30), ("state", 2)):
-        assert Stored.open(str(checkout / "demo" / task / "dataset")).manifest.counts["files"] == files
+        assert Artifact.open(str(checkout / "demo" / task / "dataset")).manifest.counts["files"] == files
 
 
 @pytest.mark.parametrize(
@@ -40,9 +40,9 @@ def test_a_submitted_job_runs_on_nodes_that_share_only_s3(three_nodes, s3, plant
     out = f"s3://plant/jobs/{job}"
     command = ["python", f"jobs/{job}.py", *arguments, out, "--config", plant]
     printed = succeed(three_nodes.submit("--working-dir", ".", "--", *command, cwd=checkout))
-    assert Stored.open(out).parts(table)
+    assert Artifact.open(out).parts(table)
     if job == "preprocess":
-        assert_frame_equal(Stored.open(out).table(table), Stored.open(DATASET).table(table))
+        assert_frame_equal(Artifact.open(out).table(table), Artifact.open(DATASET).table(table))
     logs = [path.read_bytes() for path in three_nodes.root.rglob("*") if "logs" in path.parts and path.is_file()]
     assert logs
     assert not s3.keys_in([printed.encode(), *logs, *s3.contents(out)])

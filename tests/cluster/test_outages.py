@@ -11,12 +11,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from cluster.rig import cli, error_line, start, succeed, wait_for
+from millsight.artifacts import lease
+from millsight.artifacts.artifact import Artifact, Manifest
+from millsight.artifacts.output import claim
 from millsight.errors import MillsightError, StorageError
-from millsight.files import lease, storage
-from millsight.files import s3 as client
-from millsight.files.output import claim
-from millsight.files.s3 import S3
-from millsight.files.stored import Manifest, Stored
+from millsight.filesystems import s3 as client
+from millsight.filesystems import storage
+from millsight.filesystems.s3 import S3
 
 CONTENT = bytes(range(256)) * 400
 DOWN, LOST = "503 ServiceUnavailable", "done, 500 InternalError"
@@ -40,7 +41,7 @@ def commit(output, x):
 
 
 def committed(folder):
-    return Stored.open(folder).table("samples")["x"].item()
+    return Artifact.open(folder).table("samples")["x"].item()
 
 
 def stream(url, content):
@@ -201,9 +202,9 @@ def test_an_outage_is_not_taken_for_the_holders_silence(proxy, folder, hasty, mo
 SECOND_RUN = """
 import sys
 import polars as pl
-from millsight.files import lease
-from millsight.files.output import claim
-from millsight.files.stored import Manifest
+from millsight.artifacts import lease
+from millsight.artifacts.output import claim
+from millsight.artifacts.artifact import Manifest
 
 lease.HEARTBEAT_S, lease.SILENCE_S = 0.05, float(sys.argv[2])
 with claim(sys.argv[1], "dataset") as output:
@@ -242,7 +243,7 @@ def test_a_command_rides_out_30_seconds_and_keeps_its_output(s3, plant, proxy, f
     assert "Another run" in error_line(start(command, env=s3.env))  # the outage is the first run's alone
     succeed(first)
     assert_frame_equal(
-        Stored.open(folder).table("samples"), Stored.open("s3://plant/out/wear/dataset").table("samples")
+        Artifact.open(folder).table("samples"), Artifact.open("s3://plant/out/wear/dataset").table("samples")
     )
 
 

@@ -10,15 +10,15 @@ from polars.testing import assert_frame_equal
 
 import millsight
 from cluster.rig import cli, error_line, mounted, start
+from millsight.artifacts.artifact import Artifact
 from millsight.errors import StorageError
-from millsight.files import storage
-from millsight.files.s3 import S3
-from millsight.files.stored import Stored
+from millsight.filesystems import storage
+from millsight.filesystems.s3 import S3
 
 
 def test_a_dataset_in_a_bucket_equals_one_on_disk(plant, wear_dataset):
-    remote = Stored.open("s3://plant/out/wear/dataset")
-    assert_frame_equal(remote.table("samples"), Stored.open(str(wear_dataset)).table("samples"))
+    remote = Artifact.open("s3://plant/out/wear/dataset")
+    assert_frame_equal(remote.table("samples"), Artifact.open(str(wear_dataset)).table("samples"))
     assert len(millsight.score(config=plant).table("cuts")) == 120
 
 

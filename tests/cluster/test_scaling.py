@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from cluster.rig import cli, error_line, finish, succeed, wait_for
+from millsight.artifacts.artifact import Artifact
+from millsight.cluster.capacity import NODE_TYPES, Capacity, _usable
 from millsight.errors import UsageError
-from millsight.files.stored import Stored
-from millsight.stages.capacity import NODE_TYPES, Capacity
 
 DATASET = "s3://plant/out/wear/dataset"
 MIXED = Capacity([({"CPU": 16}, 3), ({"CPU": 8, "GPU": 4}, 2)])
@@ -24,6 +24,16 @@ def test_networks_take_gpus_where_there_are_any():
 @pytest.mark.parametrize(("workers", "cpus"), [(1, 6), (2, 6), (3, 3), (5, 2), (12, 1)])
 def test_without_gpus_workers_split_the_cpus_of_whole_nodes(workers, cpus):
     assert Capacity([({"CPU": 6}, 2)]).for_workers(workers) == {"CPU": cpus}
+
+
+def test_runs_side_by_side_share_the_cpus():
+    capacity = Capacity([({"CPU": 16}, 2)])
+    assert capacity.places(capacity.for_workers(2, runs=4)) == 8
+
+
+def test_apples_gpu_is_not_counted():
+    assert _usable({"CPU": 8, "GPU": 1, "accelerator_type:M2": 1}).keys() == {"CPU", "accelerator_type:M2"}
+    assert "GPU" in _usable({"CPU": 8, "GPU": 1, "accelerator_type:M60": 1})
 
 
 def once_asked(cluster, driver, *options):
@@ -61,7 +71,7 @@ def test_trials_and_scoring_take_fractions_of_a_gpu_that_is_yet_to_start(no_node
         return {amount for each in found for what, amount in each["required_resources"].items() if what[:3] == "GPU"}
 
     assert gpus("actors", "RayTrainWorker") == {1}
-    assert gpus("tasks", "Map(_task)") == {0.25}
+    assert gpus("tasks", "MapBatches(task)") == {0.25}
 
 
 @pytest.mark.faults
@@ -72,4 +82,4 @@ def test_training_waits_for_the_first_worker(no_nodes, plant):
     train = cli("train", DATASET, "s3://plant/scaled/model", "--arch=cca-cnn", "--config", plant)
     assert "can scale to 2" in error_line(no_nodes.drive([*train, "--workers=3"]))
     once_asked(no_nodes, no_nodes.drive([*train, "--workers=2"]), "--num-cpus=2")
-    assert len(Stored.open("s3://plant/scaled/model").manifest.details["training"]["ranks"]) == 2
+    assert len(Artifact.open("s3://plant/scaled/model").manifest.details["training"]["ranks"]) == 2

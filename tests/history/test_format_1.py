@@ -62,16 +62,21 @@ def test_a_model_predicts_the_same(released, tmp_path, task, arch):
 
 @pytest.mark.parametrize("task", ["state", "wear"])
 def test_a_dataset_trains_the_same_model(released, tmp_path, task):
-    old = millsight.inspect(released / task / ("forest" if task == "state" else "forests")).manifest
-    training = {old.settings["arch"]: old.settings["recipe"]}
-    new = millsight.train(
-        released / task / "dataset",
-        tmp_path / "model",
-        arch=old.settings["arch"],
-        holdout=old.details["held_out"],
-        training=training,
-    )
-    assert new.metrics["confusion"] == old.details["metrics"]["confusion"]
+    """As a dataset that is made of the same files today."""
+    root, arch = released / task, "forest" if task == "state" else "forests"
+    old = millsight.inspect(root / arch).manifest
+    if task == "state":
+        millsight.simulate("fleet", fleet := tmp_path / "fleet", machines=2, hours=1.5, rate_hz=1)
+        millsight.preprocess(
+            task, fleet / "logs", tmp_path / "dataset", labels=fleet / "labels.csv", window=16, scales=2
+        )
+    else:
+        millsight.preprocess(
+            task, root / "cuts", tmp_path / "dataset", labels=root / "wear.csv", wear_limit_um=150, window=10
+        )
+    options = {"arch": arch, "holdout": old.details["held_out"], "training": {arch: {"trees": 5}}}
+    one, other = (millsight.train(each / "dataset", each / "model", **options) for each in (root, tmp_path))
+    assert one.metrics["confusion"] == other.metrics["confusion"]
 
 
 @pytest.mark.parametrize(("task", "arch"), MODELS[:3])

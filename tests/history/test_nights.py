@@ -121,6 +121,7 @@ def test_a_night_reads_and_rewrites_a_night(shop, caplog):
     before = {part.name for part in shop.score().manifest.parts}
     shop.log("mill", 40)
     caplog.set_level(logging.INFO, "millsight")
+    caplog.clear()
     outcome = shop.score()
     assert sum(int(record.args[1]) for record in caplog.records if record.args[0] == "Reading files") == 2
     written = {part.period for part in outcome.manifest.parts if part.name not in before}

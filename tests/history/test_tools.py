@@ -167,6 +167,7 @@ def test_a_night_reads_only_the_new_cut(mill, caplog):
     mill.score()
     mill.put("c6", [21])
     caplog.set_level("INFO", "millsight")
+    caplog.clear()
     mill.score()
     assert [record.args[1] for record in caplog.records if record.args[0] == "Reading files"] == ["1"]
 

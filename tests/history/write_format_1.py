@@ -7,12 +7,12 @@ import shutil
 import sys
 import tarfile
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
 
 import millsight
-from millsight.files.stored import FORMAT_VERSION
 
 TARIFF = {"price_per_kwh": 0.25, "currency": "EUR"}
 TRAINING = {
@@ -59,7 +59,7 @@ def write_wear(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    assert FORMAT_VERSION == 1
+    assert find_spec("millsight.files"), "this is not the first release"
     root = Path(sys.argv[1])
     write_state(root / "state", root / "fleet")
     write_wear(root / "wear")

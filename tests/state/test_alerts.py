@@ -8,9 +8,9 @@ from polars.testing import assert_frame_equal
 from millsight.simulate.faults import draw_faults
 from millsight.simulate.fleet import START, fault_table, simulate_machine
 from millsight.simulate.machine import draw_machine
-from millsight.state.alerts import SCHEMA, find_alerts
-from millsight.state.profile import profile
-from millsight.state.units import FIRST_STATE, RUNNING_UNITS
+from millsight.state.answers.alerts import SCHEMA, find_alerts
+from millsight.state.answers.profile import profile
+from millsight.state.answers.units import FIRST_STATE, RUNNING_UNITS
 from millsight.vocabulary import STATES
 
 LEVELS = {"standby": 1000, "spindle_idle": 1500, "air_cutting": 2000, "cutting": 3000}

@@ -7,17 +7,17 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from millsight.settings import Settings
-from millsight.state.filtering import filtered_windows
-from millsight.state.grid import to_grid, typical_period_ns
-from millsight.state.scalogram import log_scalograms, scales_of
-from millsight.state.transform import SECOND, StateTransform, kept_times
+from millsight.config.settings import PreprocessSettings
+from millsight.state.signals.filtering import filtered_windows
+from millsight.state.signals.grid import to_grid, typical_period_ns
+from millsight.state.signals.scalogram import log_scalograms, scales_of
+from millsight.state.signals.transform import SECOND, StateTransform, kept_times
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
 
 
 def transform(rate_hz=20.0, **values):
-    return StateTransform.derive(Settings(**values), rate_hz=rate_hz, unit="W")
+    return StateTransform.derive(PreprocessSettings(**values), rate_hz=rate_hz, unit="W")
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import millsight
-from millsight.files.stored import Stored
-from millsight.learning.architecture import Session
-from millsight.learning.fitting import Fit
-from millsight.learning.model import recipe_for
-from millsight.settings import Settings
-from millsight.state import trace, views
-from millsight.state.transform import StateTransform
+from millsight.artifacts.artifact import Artifact
+from millsight.state.models import views
+from millsight.state.signals import trace
+from millsight.state.signals.transform import StateTransform
+from millsight.training.model import Model
 from millsight.vocabulary import STATES
+from training.jobs import plan
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +84,9 @@ def test_a_span_reads_only_its_files_and_keeps_its_context(score, log):
     part = score(files, machine="M", since="2026-01-06", until="2026-01-06T00:05")
     assert list(part.manifest.inputs) == ["m/a.csv", "m/b.csv"]
     whole = joined(score({"m/a.csv": log}))
-    inside = whole.filter(pl.col("start").is_between(log["time"][6001], log["time"][8999]))
-    assert joined(part)["state", "start"][1:].equals(inside["state", "start"])
+    inside = pl.col("start").is_between(log["time"][6010], log["time"][8990])  # the span's ends cut spells short
+    assert len(whole.filter(inside)) > 10
+    assert joined(part).filter(inside)["state", "start"].equals(whole.filter(inside)["state", "start"])
     with pytest.raises(millsight.MillsightError, match="no usable log of nonesuch"):
         score(files, machine="m,nonesuch")
 
@@ -149,13 +149,13 @@ def test_each_sample_gets_the_label_of_its_moment(log, tmp_path, seed):
 
 
 def test_the_fast_models_tiles_leave_no_seam(state_dataset, monkeypatch):
-    dataset = Stored.open(str(state_dataset))
-    fit = Fit.plan(dataset, "unet", recipe_for("state", "unet", Settings(training={"unet": {"examples": 8}})), ["m01"])
-    model = fit.finish(fit.run(fit.examples(), Session()))
-    (whole,) = trace.from_table(dataset.table("samples").filter(group="m04"), StateTransform(**fit.card.transform))
-    in_one = views.Signal().classify(whole, fit.card, model.classify, budget=None)
+    dataset = Artifact.open(str(state_dataset))
+    fit = plan(state_dataset, "unet", ["m01"], examples=8)
+    model = Model(fit.info, fit.fit()[0], {})
+    (whole,) = trace.from_table(dataset.table("samples").filter(group="m04"), StateTransform(**fit.info.transform))
+    in_one = views.Signal().classify(whole, fit.info, model.classify, budget=None)
     monkeypatch.setattr(views, "_TILE_STEPS", 1024)
-    in_tiles = views.Signal().classify(whole, fit.card, model.classify, budget=None)
+    in_tiles = views.Signal().classify(whole, fit.info, model.classify, budget=None)
     np.testing.assert_allclose(in_tiles.confidence, in_one.confidence, atol=1e-4)
 
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from millsight.wear.features import cut_statistics, sample_starts, samples_at, window_features, window_length
+from millsight.wear.signals.features import cut_statistics, sample_starts, samples_at, window_features, window_length
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from millsight.wear import life
-from millsight.wear.gauge import COLUMNS
-from millsight.wear.history import History
-from millsight.wear.life import cuts_left, fit_curves, tool_table
+from millsight.wear.answers import life
+from millsight.wear.answers.life import cuts_left, fit_curves, tool_table
+from millsight.wear.models.regression import COLUMNS
+from millsight.wear.signals.tool import History
 
 
 def measured(cuts, wear):
@@ -84,7 +84,7 @@ def test_tools_are_judged_by_their_latest_cut_and_ranked_by_urgency():
     ]
 
 
-def test_without_a_gauge_the_stage_decides():
+def test_without_a_regression_the_stage_decides():
     tools = tool_table(table(("a", 3, "normal"), ("b", 2, "severe")), limit_um=300)
     assert tools.select("tool", "action").rows() == [("b", "change now"), ("a", "keep")]
     assert tool_table(table(), limit_um=300).schema == tools.schema

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import millsight
-from millsight.wear import labels
+from millsight.wear.signals import labels
 
 
 def write_cut(path, number, *, gain=1):

@@ -9,12 +9,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import millsight
-from millsight.files.stored import Stored
-from millsight.learning.architecture import Session
-from millsight.learning.fitting import Fit
-from millsight.learning.model import recipe_for
-from millsight.settings import Settings
-from millsight.wear.task import TASK
+from millsight.artifacts.artifact import Artifact
+from millsight.training.model import Model
+from training.jobs import plan
 
 
 def test_the_dataset_is_plain_parquet_with_numpys_features(wear_dataset, cutters):
@@ -64,15 +61,13 @@ def test_later_cuts_change_no_answer_and_cut_numbers_no_stage(wear_model, cutter
 
 
 def test_cca_cnn_withstands_another_sensor_gain(wear_dataset):
-    dataset = Stored.open(str(wear_dataset))
-    recipe = recipe_for("wear", "cca-cnn", Settings(training={"cca-cnn": {"examples": 200, "epochs": 4}}))
-    fit = Fit.plan(dataset, "cca-cnn", recipe, ["c1", "c4"])
-    model = fit.finish(fit.run(fit.examples(), Session()))
-    (history,) = TASK.restore(dataset.table("samples").filter(group="c6"), dataset.manifest.settings)
-    plain = model.architecture.view.classify(history, model.card, model.classify).argmax(1)
+    dataset, job = Artifact.open(str(wear_dataset)), plan(wear_dataset, "cca-cnn", ["c1", "c4"], examples=200, epochs=4)
+    model = Model(job.info, job.fit()[0], {})
+    (history,) = job.task.restore(dataset.table("samples").filter(group="c6"), dataset.manifest.settings)
+    plain = model.info.architecture.view.classify(history, model.info, model.classify).argmax(1)
     gains = np.array([1, 1, 1] * 3 + [2, 2, 4] * 3 + [1, 1, 1], np.float32)[:, None]  # vibration doubled
     history.windows[:] = [cut * gains for cut in history.windows]
-    louder = model.architecture.view.classify(history, model.card, model.classify).argmax(1)
+    louder = model.info.architecture.view.classify(history, model.info, model.classify).argmax(1)
     assert (plain == history.stages).mean() > 0.7
     assert (louder == plain).mean() > 0.9
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from millsight.cli.commands import app
+from millsight.cluster.allocator import keep_freed_memory
 from millsight.errors import MillsightError, UsageError
-from millsight.stages.allocator import keep_freed_memory
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -17,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     steps.addHandler(to_stderr)
     steps.setLevel(logging.INFO)
     try:
+        if sys.platform not in ("linux", "darwin"):
+            raise MillsightError("Millsight runs on Linux and macOS. On Windows, use WSL 2.")
         app(arguments, prog_name="millsight")
     except MillsightError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -25,7 +25,14 @@ app.add_typer(simulate, name="simulate")
 
 
 def _call(command: Callable[..., "Outcome"], arguments: dict[str, Any]) -> None:
-    outcome = command(**{name: value for name, value in arguments.items() if value is not None})
+    """An option that takes several names may be repeated."""
+    outcome = command(
+        **{
+            name: ",".join(value) if isinstance(value, list) else value
+            for name, value in arguments.items()
+            if value is not None
+        }
+    )
     from millsight.cli.summary import show
 
     show(outcome)

@@ -18,7 +18,7 @@ Config = Annotated[str | None, _option("The plant's file; by default $MILLSIGHT_
 
 Labels = Annotated[str | None, _option("A table of measured wear, or of states.", "FILE")]
 Columns = Annotated[
-    str | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")
+    list[str] | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")
 ]
 Rate = Annotated[float | None, _option("The sample rate of logs with no clock.", "HZ")]
 Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin.", "ZONE")]
@@ -29,10 +29,10 @@ Window = Annotated[int | None, _option("Samples in a window; by default it follo
 GridHz = Annotated[float | None, _option("The rate that logs are put on; by default the slowest machine's.", "HZ")]
 WearLimit = Annotated[float | None, _option("The wear at which a tool is spent; by default 300.", "UM")]
 
-Arch = Annotated[str | None, _option("The architecture; by default forests for wear and unet for state.", "NAME")]
-Archs = Annotated[str | None, _option("The architectures to compare; by default the task's default.", "NAME,...")]
+Arch = Annotated[list[str] | None, _option("The architecture; by default forests for wear and unet for state.", "NAME")]
+Archs = Annotated[list[str] | None, _option("The architectures to compare; by default the task's default.", "NAME,...")]
 Preset = Annotated[str | None, _option("paper, or paper-leaky for the state paper's random split.", "NAME")]
-Holdout = Annotated[str | None, _option("Tools or machines to keep out of training, and test on.", "GROUP,...")]
+Holdout = Annotated[list[str] | None, _option("Tools or machines to keep out of training, and test on.", "GROUP,...")]
 Workers = Annotated[int | None, _option("Data-parallel workers for each network, a GPU each if there are any.", "N")]
 Epochs = Annotated[int | None, _option("Passes over the training examples.", "N")]
 Seed = Annotated[int | None, _option("The first random seed; by default 0.", "N")]
@@ -45,7 +45,7 @@ Checked = Annotated[str | None, Option("--from", metavar="LABELS", help="Keep it
 
 Since = Annotated[str | None, _option("Score from this ISO 8601 time, in the plant's zone.", "TIME")]
 Until = Annotated[str | None, _option("Score up to this time, not including it.", "TIME")]
-Machine = Annotated[str | None, _option("Only these machines.", "NAME,...")]
+Machine = Annotated[list[str] | None, _option("Only these machines.", "NAME,...")]
 PruneResults = Annotated[
     bool,
     Option("--prune", help="Remove the history that SOURCE no longer holds, within --since, --until and --machine."),

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from millsight.files.stored import Manifest, Stored
+from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.outcome import Outcome
 from millsight.report.wording import number
 
@@ -36,7 +36,7 @@ def _blocks(outcome: Outcome) -> Iterator[RenderableType]:
     yield from (f"Wrote {file}" for file in outcome.files)
 
 
-def _output(stored: Stored) -> Iterator[RenderableType]:
+def _output(stored: Artifact) -> Iterator[RenderableType]:
     manifest, details = stored.manifest, stored.manifest.details
     yield f"{manifest.task.capitalize()} {manifest.kind} of {manifest.origin} data: {stored.folder}"
     facts = {name.replace("_", " "): f"{count:,}" for name, count in manifest.counts.items()}
@@ -62,7 +62,7 @@ def _output(stored: Stored) -> Iterator[RenderableType]:
     yield from manifest.notes
 
 
-def _answers(stored: Stored) -> Iterator[RenderableType]:
+def _answers(stored: Artifact) -> Iterator[RenderableType]:
     name, columns = {
         "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "action"]),
         "state": ("machines", ["machine", "logged_hours", "utilisation", "energy_kwh", "non_cutting_energy_kwh"]),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from millsight.files.stored import Manifest
+from millsight.artifacts.artifact import Manifest
 from millsight.report.blocks import Block, Section, Shaded, Table, Tile
 from millsight.report.wording import label, number, percent
 

@@ -8,8 +8,8 @@ import polars as pl
 from natsort import natsorted
 from plotly import graph_objects as go
 
-from millsight.files import parts
-from millsight.files.stored import Stored
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact
 from millsight.report import scalograms
 from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import Bar, Legend, Page, Section, Table, Tile
@@ -20,7 +20,7 @@ from millsight.vocabulary import STAGES, STATES
 MOST_LISTED, MOST_DRAWN = 2000, 8
 
 
-def page(stored: Stored) -> Page:
+def page(stored: Artifact) -> Page:
     manifest, counts = stored.manifest, stored.manifest.counts
     is_state, group = manifest.task == "state", GROUP[manifest.task]
     classes = STATES if is_state else STAGES
@@ -67,7 +67,7 @@ def _labels(labelled: dict[str, np.ndarray], classes: Sequence[str], group: str,
     return Section(f"Labelled {unit}", [Legend(list(classes)), Table(columns, 2)])
 
 
-def _examples(stored: Stored) -> Section:
+def _examples(stored: Artifact) -> Section:
     """From as few parts as hold every state."""
     stored_parts = stored.parts("scalograms")
     firsts = (next((part for part in stored_parts if part.classes[code]), None) for code in range(len(STATES)))
@@ -78,7 +78,7 @@ def _examples(stored: Stored) -> Section:
     return scalograms.section(rows, scales=stored.manifest.settings["scales"])
 
 
-def _measured_wear(stored: Stored) -> Section:
+def _measured_wear(stored: Artifact) -> Section:
     labelled = [part for part in stored.parts("samples") if any(part.classes)]
     traces = [
         go.Scatter(x=own["cut"].to_numpy(), y=own["wear_um"].to_numpy(), name=text(str(part.group)))

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from millsight.artifacts.artifact import OUTPUT_MARKER, PART_NAME
 from millsight.errors import UsageError
-from millsight.files import inventory, storage
-from millsight.files.sources import OUTPUT_MARKER, source_file
-from millsight.files.stored import PART_NAME
+from millsight.filesystems import storage
+from millsight.readers import inventory
+from millsight.readers.sources import source_file
 
 IMAGES = "scalograms"
 

@@ -6,15 +6,15 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact, Part
+from millsight.config.settings import InspectSettings
 from millsight.errors import UsageError
-from millsight.files import parts
-from millsight.files.reading.names import listed
-from millsight.files.stored import Part, Stored
-from millsight.history import by_group
+from millsight.readers.names import listed
 from millsight.report.wording import number, percent, words
-from millsight.settings import Settings
-from millsight.state.selection import moment_ns
-from millsight.state.units import RUNNING_UNITS
+from millsight.state.answers.units import RUNNING_UNITS
+from millsight.state.signals.selection import moment_ns
+from millsight.tasks.history import by_group
 from millsight.vocabulary import NO_DATA
 
 Entries = dict[str, str]
@@ -22,7 +22,7 @@ MOST_FILES = 10
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def diagnose(stored: Stored, settings: Settings, at: str) -> list[Entries]:
+def diagnose(stored: Artifact, settings: InspectSettings, at: str) -> list[Entries]:
     """For each machine asked for. ``at`` is an ISO 8601 time or, for logs with no clock, seconds into each file."""
     zone = settings.timezone or stored.manifest.settings.get("timezone") or "UTC"
     found = []
@@ -32,7 +32,7 @@ def diagnose(stored: Stored, settings: Settings, at: str) -> list[Entries]:
     return found
 
 
-def _parts_asked(stored: Stored, asked: tuple[str, ...]) -> list[list[Part]]:
+def _parts_asked(stored: Artifact, asked: tuple[str, ...]) -> list[list[Part]]:
     known = by_group(stored.parts("intervals"))
     choices = listed(list(known), most=20)
     if not asked and len(known) > 1:
@@ -43,7 +43,7 @@ def _parts_asked(stored: Stored, asked: tuple[str, ...]) -> list[list[Part]]:
     return [known.get(name) or any_case[name.casefold()] for name in asked or known]
 
 
-def _on_clock(stored: Stored, own: list[Part], at: str, zone: str, span: tuple[datetime, datetime]) -> Entries:
+def _on_clock(stored: Artifact, own: list[Part], at: str, zone: str, span: tuple[datetime, datetime]) -> Entries:
     def between(start: datetime, end: datetime) -> str:
         return f"{_shown(start, zone)} to {_shown(end, zone)}"
 
@@ -64,7 +64,7 @@ def _on_clock(stored: Stored, own: list[Part], at: str, zone: str, span: tuple[d
     return entries | {"alert": " ".join(in_force) or "none in force"}
 
 
-def _in_files(stored: Stored, part: Part, at: str) -> list[Entries]:
+def _in_files(stored: Artifact, part: Part, at: str) -> list[Entries]:
     try:
         seconds = float(at)
     except ValueError:

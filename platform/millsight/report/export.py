@@ -9,9 +9,10 @@ from operator import itemgetter
 import polars as pl
 import polars.selectors as cs
 
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact, Part
 from millsight.errors import UsageError
-from millsight.files import parts, storage
-from millsight.files.stored import Part, Stored
+from millsight.filesystems import storage
 from millsight.report.destination import IMAGES, claim_destination
 from millsight.report.scalograms import jpegs
 from millsight.vocabulary import STATES
@@ -25,7 +26,7 @@ _FORMULA = r"(^|[;\t\r\n])(\s*[=+\-@＝＋－＠])"  # noqa: RUF001
 """At the start of a cell, or of what becomes one where a spreadsheet splits at semicolons or tabs."""
 
 
-def export(stored: Stored, out: str) -> list[str]:
+def export(stored: Artifact, out: str) -> list[str]:
     """Write into ``out``, in place of an earlier export, and return the top-level files and folders."""
     tables = {
         name: rows for name, rows in parts.row_counts(stored).items() if (stored.manifest.task, name) not in _SIGNALS
@@ -47,7 +48,7 @@ def _sheet_names(table: str, rows: int) -> list[str]:
     return [f"{table}.csv", *(f"{table}-{number + 1}.csv" for number in range(1, -(-rows // SHEET_ROWS)))]
 
 
-def _rows(stored: Stored, table: str) -> Iterator[pl.DataFrame]:
+def _rows(stored: Artifact, table: str) -> Iterator[pl.DataFrame]:
     """The columns that fit in cells, in batches, of which the first is empty. Signals stay in the Parquet files."""
     empty = parts.schema(stored, stored.parts(table)[0]).to_frame()
     columns = empty.select(~cs.nested() | cs.by_name("statistics", require_all=False)).columns
@@ -96,7 +97,7 @@ def _csv(rows: pl.DataFrame) -> bytes:
     return safe.write_csv(include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ").encode()
 
 
-def _image_names(stored: Stored) -> Iterator[tuple[Part, list[str]]]:
+def _image_names(stored: Artifact) -> Iterator[tuple[Part, list[str]]]:
     """Each part's, by row. The number tells apart machines whose names are alike once they are safe in a path."""
     numbered = 0
     for part in stored.parts(IMAGES):
@@ -106,7 +107,7 @@ def _image_names(stored: Stored) -> Iterator[tuple[Part, list[str]]]:
         numbered += len(states)
 
 
-def _write_images(stored: Stored, part: Part, urls: list[str]) -> None:
+def _write_images(stored: Artifact, part: Part, urls: list[str]) -> None:
     waiting = iter(urls)
     for rows in parts.batches(stored, part, ["log_magnitude"], rows=_BATCH_IMAGES):
         pictures = jpegs(rows, scales=stored.manifest.settings["scales"])

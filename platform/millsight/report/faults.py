@@ -6,12 +6,12 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files import parts
-from millsight.files.stored import Stored
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact
 from millsight.report.blocks import Block, Chart, Charts, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, wall_ms
 from millsight.report.wording import count, label, local, words
-from millsight.state.units import FIRST_STATE
+from millsight.state.answers.units import FIRST_STATE
 
 MOST_LISTED, MOST_DRAWN = 500, 4
 _BEFORE, _AFTER = timedelta(days=3), timedelta(days=1)
@@ -22,7 +22,7 @@ def tiles(alerts: pl.DataFrame) -> list[Tile]:
     return [Tile(f"{len(alerts):,}", "Alerts", f"unusual draw on {machines}" if len(alerts) else "none raised")]
 
 
-def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
+def section(stored: Artifact, alerts: pl.DataFrame, zone: str) -> Section:
     if alerts.is_empty():
         none = "No alert was raised. A machine is judged once it has about 12 working hours of logs with a clock."
         return Section("Alerts", [none])
@@ -43,7 +43,7 @@ def section(stored: Stored, alerts: pl.DataFrame, zone: str) -> Section:
     return Section("Alerts", blocks)
 
 
-def _evidence(stored: Stored, alert: dict[str, Any], zone: str) -> Chart:
+def _evidence(stored: Artifact, alert: dict[str, Any], zone: str) -> Chart:
     state, own = FIRST_STATE[alert["unit"]], parts.parts_of(stored, "profile", alert["machine"])
     shown = alert["start"] - _BEFORE, alert["end"] + _AFTER
     levels = pl.concat(parts.read(stored, part, ["start", "state", "low"]) for part in parts.during(own, *shown))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files.stored import Stored
+from millsight.artifacts.artifact import Artifact
 from millsight.report import accuracy, faults, timelines
 from millsight.report.blocks import COLOURS, Bar, Block, Legend, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, chart, lanes
 from millsight.report.wording import count, fixed, label, number, percent
-from millsight.state.timeline import total
+from millsight.state.answers.timeline import total
 from millsight.vocabulary import NO_DATA, STATES
 
 MOST_RANKED = 2000
@@ -22,7 +22,7 @@ _AMOUNTS = ("hours", "energy_kwh", "cost", "co2_kg")
 _IDLE = ("standby", "spindle_idle")
 
 
-def page(stored: Stored) -> Page:
+def page(stored: Artifact) -> Page:
     settings = stored.manifest.settings
     zone, currency = settings.get("timezone") or "UTC", settings["tariff"]["currency"]
     machines, alerts = stored.table("machines"), stored.table("alerts")

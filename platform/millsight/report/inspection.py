@@ -3,23 +3,23 @@
 import posixpath
 from collections import Counter
 
+from millsight.artifacts.artifact import OUTPUT_MARKER, Artifact
+from millsight.artifacts.parts import row_counts
+from millsight.config.settings import InspectSettings
 from millsight.errors import MillsightError, UsageError
-from millsight.files import storage
-from millsight.files.parts import row_counts
-from millsight.files.reading import LogOptions, describe
-from millsight.files.reading.names import listed
-from millsight.files.sources import OUTPUT_MARKER, SourceFile, list_source, no_data_files
-from millsight.files.stored import Stored
+from millsight.filesystems import storage
 from millsight.outcome import Outcome
+from millsight.readers import LogOptions, describe
+from millsight.readers.names import listed
+from millsight.readers.sources import SourceFile, list_source, no_data_files
 from millsight.report.diagnosis import diagnose
 from millsight.report.wording import count
-from millsight.settings import Settings
 
 _BYTES_DESCRIBED = 24_000_000
 """A folder's further files are described only while it stays quick."""
 
 
-def inspect(path: str, settings: Settings, *, at: str | None) -> Outcome:
+def inspect(path: str, settings: InspectSettings, *, at: str | None) -> Outcome:
     stored = _output(path)
     if at is not None:
         if not stored or (stored.manifest.kind, stored.manifest.task) != ("results", "state"):
@@ -32,17 +32,17 @@ def inspect(path: str, settings: Settings, *, at: str | None) -> Outcome:
     return _source(path, settings)
 
 
-def _output(path: str) -> Stored | None:
+def _output(path: str) -> Artifact | None:
     """None for raw data, which may well come with a ``manifest.json`` of someone else's."""
     try:
-        return Stored.open(path)
+        return Artifact.open(path)
     except MillsightError:
         if storage.exists(f"{path}/{OUTPUT_MARKER}"):
             raise
         return None
 
 
-def _source(path: str, settings: Settings) -> Outcome:
+def _source(path: str, settings: InspectSettings) -> Outcome:
     listing = list_source(path)
     rejects = {file.name: file.problem for file in listing if file.problem}
     if not (files := [file for file in listing if not file.problem]):

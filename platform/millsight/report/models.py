@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files.stored import Manifest, Stored
+from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.report import accuracy, scalograms
 from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import COLOURS, Block, Chart, Charts, Page, Section, Table, Tile
@@ -19,7 +19,7 @@ MOST_CURVES = 8
 Curve = list[dict[str, float]]
 
 
-def model_page(stored: Stored) -> Page:
+def model_page(stored: Artifact) -> Page:
     manifest, details = stored.manifest, stored.manifest.details
     trained_on = count(len(details["trained_on"]), GROUP[manifest.task])
     return Page(
@@ -48,7 +48,7 @@ def finding(manifest: Manifest) -> str:
     )
 
 
-def workings(model: Stored) -> list[Section]:
+def workings(model: Artifact) -> list[Section]:
     """How a model learnt and what it looks at, as far as its kind has these."""
     sections = []
     if curve := model.manifest.details["training"].get("curve"):
@@ -61,7 +61,7 @@ def workings(model: Stored) -> list[Section]:
     return sections
 
 
-def evaluation_page(stored: Stored) -> Page:
+def evaluation_page(stored: Artifact) -> Page:
     manifest, details = stored.manifest, stored.manifest.details
     ranked = sorted(details["comparison"], key=lambda each: -each["balanced_accuracy"])
     best, basis = ranked[0], accuracy.basis(manifest)

@@ -5,22 +5,22 @@ from dataclasses import replace
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from millsight.files import storage
-from millsight.files.output import REPORT
-from millsight.files.stored import Stored
+from millsight.artifacts.artifact import Artifact
+from millsight.artifacts.output import REPORT
+from millsight.filesystems import storage
 from millsight.report import datasets, fleet, models, sweeps, tools, wording
 from millsight.report.blocks import COLOURS, Chart, Charts, Page
 from millsight.report.provenance import caveats, provenance
 
 
-def write_report(stored: Stored) -> str:
+def write_report(stored: Artifact) -> str:
     """Write the page into the output's folder, and return its URL."""
     url = f"{stored.folder}/{REPORT}"
     storage.write_bytes(url, _render(_page(stored), stored).encode())
     return url
 
 
-def _page(stored: Stored) -> Page:
+def _page(stored: Artifact) -> Page:
     page = {
         "results": fleet.page if stored.manifest.task == "state" else tools.page,
         "model": models.model_page,
@@ -32,7 +32,7 @@ def _page(stored: Stored) -> Page:
     return replace(page, scope=" · ".join([page.scope, *caveats(stored)]), sections=sections)
 
 
-def _render(page: Page, stored: Stored) -> str:
+def _render(page: Page, stored: Artifact) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from millsight.files.reading.names import listed
-from millsight.files.stored import Stored
+from millsight.artifacts.artifact import Artifact
+from millsight.readers.names import listed
 from millsight.report.blocks import Facts, Section, Table
 from millsight.report.wording import count, label, number
 
@@ -25,7 +25,7 @@ _SETTINGS = {
 }
 
 
-def caveats(stored: Stored) -> Iterator[str]:
+def caveats(stored: Artifact) -> Iterator[str]:
     """What a reader of the headline alone must know."""
     manifest = stored.manifest
     if (model_origin := manifest.details.get("model_origin", manifest.origin)) != manifest.origin:
@@ -34,7 +34,7 @@ def caveats(stored: Stored) -> Iterator[str]:
         yield f"{count(rejected, 'file')} left out"
 
 
-def provenance(stored: Stored, *, said: list[str]) -> list[Section]:
+def provenance(stored: Artifact, *, said: list[str]) -> list[Section]:
     """``said`` are the notes that the page already shows."""
     manifest = stored.manifest
     settings = manifest.settings | manifest.settings.get("transform", {})
@@ -50,7 +50,7 @@ def provenance(stored: Stored, *, said: list[str]) -> list[Section]:
     return [_rejects(stored), Section("About the data", [Facts(facts), *notes])]
 
 
-def _rejects(stored: Stored) -> Section:
+def _rejects(stored: Artifact) -> Section:
     title = "Files left out"
     if not (total := sum(part.rows for part in stored.parts("rejects"))):
         return Section(title)

@@ -19,7 +19,7 @@ def jpegs(rows: pl.DataFrame, *, scales: int) -> list[bytes]:
     """A 227×227 picture of each row's ``log_magnitude``, coloured as the paper's network sees it."""
     import torch  # takes seconds, which the pages without pictures need not wait
 
-    from millsight.state.images import coloured, enlarge
+    from millsight.state.models.images import coloured, enlarge
 
     magnitudes = rows["log_magnitude"].to_numpy().astype(np.float32).reshape(len(rows), scales, -1)
     pictures = enlarge(coloured(torch.from_numpy(magnitudes))).mul_(255).round_().byte().permute(0, 2, 3, 1)

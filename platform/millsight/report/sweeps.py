@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files.stored import Stored
+from millsight.artifacts.artifact import Artifact
 from millsight.report import accuracy, models
 from millsight.report.blocks import Block, Chart, Charts, Facts, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, text
@@ -15,7 +15,7 @@ MOST_LISTED = 1000
 _SCORE = "balanced_accuracy"
 
 
-def page(stored: Stored) -> Page:
+def page(stored: Artifact) -> Page:
     manifest, winner = stored.manifest, stored.manifest.details["winner"]
     every = stored.table("trials")
     trials = every.filter(pl.col("search") == every["search"][0])  # the search that chose the saved model
@@ -32,7 +32,7 @@ def page(stored: Stored) -> Page:
             Section("The winner", [Facts({label(name): _value(value) for name, value in winner["config"].items()})]),
             Section("Trials", _trials(trials, manifest.settings["space"], manifest.origin)),
             accuracy.section(manifest),
-            *models.workings(Stored.open(f"{stored.folder}/model", "model")),
+            *models.workings(Artifact.open(f"{stored.folder}/model", "model")),
         ],
         cautions=manifest.notes,
     )

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files import parts
-from millsight.files.stored import Stored
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact
 from millsight.report.blocks import COLOURS, Block, Chart, Legend, Section
 from millsight.report.charts import chart, lanes, wall_ms
 from millsight.report.wording import label
-from millsight.state.profile import QUARTER_S
+from millsight.state.answers.profile import QUARTER_S
 from millsight.vocabulary import NO_DATA, STATES
 
 OVERVIEW = timedelta(days=14)
@@ -22,7 +22,7 @@ MOST_FILES = 20
 _COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
 
 
-def section(stored: Stored, machines: list[str], zone: str, which: str) -> Section:
+def section(stored: Artifact, machines: list[str], zone: str, which: str) -> Section:
     """``which`` says which machines these are, if not all."""
     own = [found for machine in machines if (found := parts.parts_of(stored, "intervals", machine))]
     tails = [parts.tail(stored, each, _COLUMNS, rows=MOST_INTERVALS // len(own)) for each in own]
@@ -52,7 +52,7 @@ def section(stored: Stored, machines: list[str], zone: str, which: str) -> Secti
     return Section("Timelines", [*filter(None, [lead]), Legend([*STATES, NO_DATA]), *charts])
 
 
-def _overview(stored: Stored, machines: list[str], zone: str) -> list[Chart]:
+def _overview(stored: Artifact, machines: list[str], zone: str) -> list[Chart]:
     most_rows = len(STATES) * int(OVERVIEW.total_seconds()) // QUARTER_S
     quarters = pl.concat(
         parts.tail(stored, own, ["machine", "start", "state", "seconds"], rows=most_rows)

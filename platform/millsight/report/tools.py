@@ -6,21 +6,21 @@ from typing import Any
 import polars as pl
 from plotly import graph_objects as go
 
-from millsight.files import parts
-from millsight.files.reading.names import listed
-from millsight.files.stored import Stored, read_parquet
+from millsight.artifacts import parts
+from millsight.artifacts.artifact import Artifact, read_parquet
+from millsight.readers.names import listed
 from millsight.report import accuracy
 from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, INK, RED, chart, lanes
 from millsight.report.wording import count, fixed, label, number, percent
 from millsight.vocabulary import STAGES
-from millsight.wear.life import ACTIONS
+from millsight.wear.answers.life import ACTIONS
 
 MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
 _URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2, 2), strict=True))
 
 
-def page(stored: Stored) -> Page:
+def page(stored: Artifact) -> Page:
     tools = stored.table("tools")
     limit_um, has_wear = tools["limit_um"][0], bool(tools["wear_um"].count())
     now, soon, check, keep, replaced = (
@@ -91,7 +91,7 @@ def _within(estimate: float | None, low: float | None, high: float | None) -> st
     return fixed(estimate) + f" ({fixed(low)} to {fixed(high)})" * (None not in (estimate, low, high) and low != high)
 
 
-def _curves(stored: Stored, tools: pl.DataFrame, has_wear: bool) -> Section:
+def _curves(stored: Artifact, tools: pl.DataFrame, has_wear: bool) -> Section:
     drawn = tools.head(MOST_DRAWN).to_dicts()
     histories = [
         pl.concat(read_parquet(stored.url(part)) for part in parts.parts_of(stored, "cuts", tool["tool"])).sort("cut")

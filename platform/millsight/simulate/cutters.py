@@ -7,7 +7,7 @@ import polars as pl
 
 from millsight.arrays import Floats
 from millsight.errors import UsageError
-from millsight.files import storage
+from millsight.filesystems import storage
 from millsight.simulate.folder import claim_folder
 
 FLUTES = 3

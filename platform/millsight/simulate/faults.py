@@ -11,7 +11,7 @@ from millsight.errors import UsageError
 from millsight.simulate.machine import DAY_S, HOUR_S, Machine
 from millsight.simulate.power import draw_power
 from millsight.simulate.schedule import plan_day
-from millsight.state.units import FIRST_STATE, RUNNING_UNITS
+from millsight.state.answers.units import FIRST_STATE, RUNNING_UNITS
 from millsight.vocabulary import STATES
 
 

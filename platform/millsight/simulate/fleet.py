@@ -12,7 +12,7 @@ import polars as pl
 
 from millsight.arrays import Floats, Ints
 from millsight.errors import UsageError
-from millsight.files import storage
+from millsight.filesystems import storage
 from millsight.simulate.faults import Fault, draw_faults
 from millsight.simulate.folder import claim_folder
 from millsight.simulate.machine import DAY_S, HOUR_S, Machine, draw_machine

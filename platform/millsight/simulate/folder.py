@@ -1,7 +1,8 @@
 """The folder that a simulation writes."""
 
 from millsight.errors import UsageError
-from millsight.files import inventory, storage
+from millsight.filesystems import storage
+from millsight.readers import inventory
 
 
 def claim_folder(out: str, names: list[str]) -> str:

@@ -1,39 +1,45 @@
-"""The state task, as the stages see it. A unit is a block of one machine's time."""
+"""The state task, as the pipelines see it. A unit is a block of one machine's time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints, Weights
-from millsight.files.reading import LogOptions
-from millsight.files.slices import Slice
-from millsight.files.sources import SourceFile
-from millsight.history import Scoring
-from millsight.learning.model import Model
-from millsight.settings import Settings
-from millsight.state import blocks, energy, overlaps, runs, selection, timeline, trace, windows
-from millsight.state.architectures import ARCHITECTURES, PAPER_COMPARISON
+from millsight.artifacts.slices import Slice
+from millsight.config.settings import AnswerSettings, PreprocessSettings, SourceSettings
+from millsight.readers import LogOptions
+from millsight.readers.sources import SourceFile
+from millsight.state.answers import energy, runs, timeline
 from millsight.state.history.recorder import StateRecorder
-from millsight.state.labels import Labels
-from millsight.state.logs import LogReader
-from millsight.state.trace import Trace
-from millsight.state.transform import StateTransform
-from millsight.task import Arrangement, Probe, Survey, Tables, Transform, Unit
+from millsight.state.models.architectures import ARCHITECTURES, PAPER_COMPARISON
+from millsight.state.models.drafter import Ratios
+from millsight.state.signals import blocks, overlaps, selection, trace, windows
+from millsight.state.signals.labels import Labels
+from millsight.state.signals.logs import LogInfo, LogReader
+from millsight.state.signals.trace import Trace
+from millsight.state.signals.transform import StateTransform
+from millsight.tasks.history import Scoring
+from millsight.tasks.work import Arrangement, Probe, Survey, Tables, Transform, WorkItem
+from millsight.training.metrics import Tally
+from millsight.training.model import Model
 from millsight.vocabulary import STATES
 
 _EXAMPLES = 4
 
 
 class State:
+    name: Literal["wear", "state"] = "state"
     classes: tuple[str, ...] = STATES
     groups = "machines"
     answers = "intervals"
     architectures = ARCHITECTURES
-    paper = PAPER_COMPARISON
+    paper: tuple[str, ...] = PAPER_COMPARISON
 
-    def survey(self, files: list[SourceFile], settings: Settings, fixed: Transform | None, probe: Probe) -> Survey:
+    def survey(
+        self, files: list[SourceFile], settings: SourceSettings, fixed: Transform | None, probe: Probe
+    ) -> Survey:
         """When scoring, the options that the model's own logs were read with stand in for those not given."""
         given = {"columns": settings.columns, "rate": settings.rate, "unit": settings.unit}
         stored = {"columns": "columns", "rate": "file_rate_hz"} | ({} if settings.columns else {"unit": "file_unit"})
@@ -55,14 +61,19 @@ class State:
         )
 
     def arrange(
-        self, source: str, files: list[SourceFile], slices: list[Slice], settings: Settings, fixed: Transform | None
+        self,
+        source: str,
+        files: list[SourceFile],
+        slices: list[Slice[LogInfo]],
+        settings: SourceSettings,
+        fixed: Transform | None,
     ) -> Arrangement:
         every = slices = selection.with_present_names(slices, settings)
         if asked := selection.machines_asked(settings):
-            slices = [piece for piece in slices if piece.facts["machine"].casefold() in asked]
-        found = {name.casefold() for name in {piece.facts["machine"] for piece in slices}}
+            slices = [piece for piece in slices if piece.info.machine.casefold() in asked]
+        found = {name.casefold() for name in {piece.info.machine for piece in slices}}
         absent = [name for name in map(settings.machine_named, settings.machine) if name.casefold() not in found]
-        transform = StateTransform(**fixed) if fixed else selection.settle(slices, settings)
+        transform = StateTransform(**fixed) if fixed else selection.settle(slices, PreprocessSettings.of(settings))
         transform = transform.model_copy(update=settings.model_dump(include={"max_gap_s"}, exclude_unset=True))
         needed_by = "the model" if fixed else "the dataset"
         slices, rejects = selection.fitting(slices, transform, settings, needed_by=needed_by)
@@ -80,13 +91,13 @@ class State:
                 raise labels.mismatch(slices[0])
             arranged.counts["labels_without_data"] = max(0, len(labels) - matched)
         arranged.notes += overlaps.notes_on(slices)
-        if slow := [p.file for p in slices if p.facts["period_ns"] * selection.LEAST_RATE_SHARE > transform.period_ns]:
+        if slow := [p.file for p in slices if p.info.period_ns * selection.LEAST_RATE_SHARE > transform.period_ns]:
             arranged.notes.append(
                 f"Part of {min(slow)} is slower than {transform.rate_hz:g} Hz: trust its states less."
             )
-        if any(0 < piece.facts["period_ns"] < 0.9 * transform.period_ns for piece in slices):
+        if any(0 < piece.info.period_ns < 0.9 * transform.period_ns for piece in slices):
             arranged.notes.append(f"Logs faster than {transform.rate_hz:g} Hz were averaged down to that rate.")
-        if fixed and energy.watts_per_unit(transform.unit, settings) is None:
+        if isinstance(settings, AnswerSettings) and energy.watts_per_unit(transform.unit, settings) is None:
             arranged.notes.append(
                 "No energy is given: the logs are in amperes. Set voltage_v and power_factor in the plant's file."
                 if transform.unit
@@ -94,10 +105,10 @@ class State:
             )
         return arranged
 
-    def conflicts(self, unit: Unit, transform: Transform) -> dict[str, str]:
+    def conflicts(self, unit: WorkItem, transform: Transform) -> dict[str, str]:
         return blocks.conflicts(unit, StateTransform(**transform))
 
-    def assemble(self, unit: Unit, transform: Transform) -> list[Trace]:
+    def assemble(self, unit: WorkItem, transform: Transform) -> list[Trace]:
         return blocks.assemble(unit, StateTransform(**transform))
 
     def store(self, recordings: list[Trace], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
@@ -118,7 +129,8 @@ class State:
         return [f"{setting} {model[name]}" for name, setting in names.items() if model[name] != dataset[name]]
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
-        return runs.fit_envelope(recordings)
+        """The drafter sees only ratios, so no level is unfamiliar to it."""
+        return {} if isinstance(model.info.architecture.view, Ratios) else runs.fit_envelope(recordings)
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
         if not (tables := list(parts("scalograms"))):
@@ -126,18 +138,17 @@ class State:
         shuffled = pl.concat(tables).sample(fraction=1, shuffle=True, seed=0)
         return {"examples": shuffled.filter(pl.int_range(pl.len()).over("state") < _EXAMPLES)}
 
-    def predict(self, recordings: list[Trace], model: Model, settings: Settings, *, budget: int | None) -> pl.DataFrame:
+    def predict(
+        self, recordings: list[Trace], model: Model, settings: AnswerSettings, *, budget: int | None
+    ) -> pl.DataFrame:
         budget = budget and -(-budget // len(recordings))
         return pl.concat(runs.predict(each, model, budget=budget) for each in recordings)
 
     def answer(
-        self, predictions: pl.DataFrame, transform: Transform, settings: Settings
-    ) -> tuple[pl.DataFrame, dict[str, Any]]:
+        self, predictions: pl.DataFrame, transform: Transform, settings: AnswerSettings
+    ) -> tuple[pl.DataFrame, Tally]:
         whole = energy.with_energy(timeline.complete(predictions, min_state_s=settings.min_state_s), settings)
         return timeline.intervals(whole).drop("model", "day"), runs.tally(whole, rate_hz=transform["rate_hz"])
 
     def recorder(self, scoring: Scoring) -> StateRecorder:
         return StateRecorder(scoring)
-
-
-TASK = State()

@@ -1,31 +1,29 @@
-"""From one machine's traces to drafted labels."""
+"""From a machine's traces to drafted labels, and to the lessons that teach the drafter a plant's habits."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 
 import numpy as np
 import polars as pl
-from scipy import ndimage
 
-from millsight.arrays import Floats
-from millsight.state import runs
+from millsight.arrays import Floats, Ints
+from millsight.state.answers import runs
 from millsight.state.drafting import sheet
-from millsight.state.drafting.features import BEAT_HZ, Scale, describe
-from millsight.state.drafting.network import Drafter, pretrained, state_probabilities
-from millsight.state.trace import Trace
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.models.drafter import CROP_STEPS, Stretch, probabilities
+from millsight.state.models.ratios import BEAT_HZ, BEATS_PER_STEP
+from millsight.state.signals.trace import Trace
+from millsight.state.signals.transform import SECOND
+from millsight.training.model import Model
 from millsight.vocabulary import UNLABELLED
 
+SHIPPED = str(files(__package__) / "model")
+"""The drafter as it was trained on made-up machines: an ordinary model's folder."""
 LEAST_CONFIDENCE = 0.5
 """An interval is left out unless its state is likelier than all the others together."""
 _SHORTEST_NS = SECOND // 5
-_SMOOTHING_BEATS = 5
 _SAMPLE_TICKS = 2**14
-
-
-def draft_machine(traces: Sequence[Trace], transform: StateTransform) -> pl.DataFrame:
-    """A label sheet for all of one machine's traces. A stage takes the same two steps a block at a time."""
-    scale = Scale.fit(sample_readings(traces))
-    return pl.concat([draft(trace, scale, transform, pretrained()) for trace in traces])
+_MINUTE = 60 * BEAT_HZ
+_SURE, _REHEARSALS_A_STATE = 0.9, 2
 
 
 def sample_readings(traces: Sequence[Trace]) -> Floats:
@@ -35,18 +33,33 @@ def sample_readings(traces: Sequence[Trace]) -> Floats:
     return readings[~np.isnan(readings)]
 
 
-def draft(trace: Trace, scale: Scale, transform: StateTransform, network: Drafter) -> pl.DataFrame:
-    """A label sheet for the time that the trace accounts for and has no label for."""
-    by_beat = state_probabilities(describe(trace.signal, scale, rate_hz=transform.rate_hz), network)
-    by_beat = ndimage.uniform_filter1d(by_beat, _SMOOTHING_BEATS, axis=0)
-    middles = ((np.arange(len(trace.signal)) + 0.5) * (BEAT_HZ / transform.rate_hz)).astype(np.int64)
-    states, confidence = runs.owned(trace, by_beat.argmax(1)[middles]), by_beat.max(1)[middles]
-    states[trace.labels != UNLABELLED] = runs.NO_SIGNAL
-    found = runs.to_runs(trace, states, confidence, {}, transform)
-    is_kept = (pl.col("confidence") >= LEAST_CONFIDENCE) & (pl.col("end_ns") - pl.col("start_ns") >= _SHORTEST_NS)
-    columns = {
-        "machine": pl.when("clocked").then("machine"),
-        "file": pl.when(~pl.col("clocked")).then("file"),
-        "drafted": pl.lit(True),
-    }
-    return sheet.tidy(found.filter(is_kept).with_columns(**columns))
+def draft(trace: Trace, model: Model) -> pl.DataFrame:
+    """A label sheet for the time that the trace accounts for and has no label for. It is predicted as in scoring."""
+    found = runs.predict(trace, model, budget=None).filter(
+        pl.col("label") == UNLABELLED, pl.col("confidence") >= LEAST_CONFIDENCE, runs.LENGTH >= _SHORTEST_NS
+    )
+    machine, file = pl.when("clocked").then("machine"), pl.when(~pl.col("clocked")).then("file")
+    return sheet.tidy(found.with_columns(machine=machine, file=file, drafted=True))
+
+
+def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stretch], list[Stretch]]:
+    """A stretch around each minute with a label and, to ``rehearse``, a few for each state of which the model is sure.
+
+    The checked minutes are the doubtful ones, and seldom hold a power-up. Rehearsing keeps it from forgetting those.
+    """
+    features, states = model.info.architecture.view.stretch(trace, model.info.transform["rate_hz"])
+
+    def around(beat: int, labels: Ints) -> Stretch:
+        first, stop = max(beat // BEATS_PER_STEP - CROP_STEPS * 3 // 4, 0), beat // BEATS_PER_STEP + CROP_STEPS * 3 // 4
+        return features[:, first:stop], labels[first * BEATS_PER_STEP : stop * BEATS_PER_STEP]
+
+    known = np.flatnonzero(states >= 0)
+    minutes = np.split(known, np.flatnonzero(np.diff(known // _MINUTE)) + 1) if len(known) else []
+    checked = [around(beats[len(beats) // 2], states) for beats in minutes]
+    if not rehearse:
+        return checked, []
+    odds, rng = probabilities(features, model.classify), np.random.default_rng(0)
+    is_sure = features[0].astype(bool).repeat(BEATS_PER_STEP) & (states < 0) & (odds.max(0) > _SURE)
+    sure = np.where(is_sure, odds.argmax(0), states)
+    beats = (rng.choice(np.flatnonzero(sure == state), _REHEARSALS_A_STATE) for state in np.unique(sure[sure >= 0]))
+    return checked, [around(beat, sure) for some in beats for beat in some]

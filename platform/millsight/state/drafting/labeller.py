@@ -5,67 +5,68 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
-import safetensors.numpy
 
-from millsight.files.staging import Record, Staging
-from millsight.state import blocks
+from millsight.artifacts.artifact import Part
+from millsight.artifacts.staging import Result, Staging
 from millsight.state.drafting import sheet, stretches
-from millsight.state.drafting.adapting import lessons_of, stacked
-from millsight.state.drafting.draft import draft, sample_readings
-from millsight.state.drafting.features import Scale
-from millsight.state.drafting.network import from_bytes, pretrained
+from millsight.state.drafting.draft import draft, lessons_of, sample_readings
 from millsight.state.drafting.placing import states_touching
-from millsight.state.trace import Trace
-from millsight.state.transform import StateTransform
-from millsight.task import Unit
+from millsight.state.models.drafter import stage
+from millsight.state.signals import blocks
+from millsight.state.signals.trace import Trace
+from millsight.state.signals.transform import StateTransform
+from millsight.tasks.work import WorkItem
+from millsight.training.model import Model
 
 T = TypeVar("T")
 _LESSONS_A_UNIT = 32
 
 
 @dataclass(frozen=True)
+class Drafted(Result):
+    logged_ns: int
+
+
+@dataclass(frozen=True)
 class Labeller:
-    """Each table in an item is the part of a label sheet that concerns its unit."""
-
-    transform: StateTransform
+    model: Model
+    """With the logs' own transform."""
     staging: Staging
-    weights: bytes | None = None
-    """Of the drafting network, if it has been adapted."""
+    tracks: sheet.Tracks
+    """The checked rows or, for finding doubts, all rows."""
 
-    def sample(self, unit: Unit) -> Record:
-        return self._stage(pl.DataFrame({"reading": sample_readings(blocks.assemble(unit, self.transform))}))
+    @property
+    def transform(self) -> StateTransform:
+        return StateTransform(**self.model.info.transform)
 
-    def gather_lessons(self, item: tuple[Unit, Scale, pl.DataFrame, bool]) -> Record:
-        unit, scale, checked, rehearse = item
-        lessons = [
-            lesson
-            for trace in self._traces(unit, checked)
-            for lesson in lessons_of(trace, scale, rate_hz=self.transform.rate_hz, rehearse=rehearse)
-        ]
-        kinds = ([each for each in lessons if each.is_checked == kind] for kind in (True, False))
-        if not (kept := [each for own in kinds for each in evenly(own, _LESSONS_A_UNIT)]):
-            return Record({})
-        return Record({}, [self.staging.put("lessons", safetensors.numpy.save(stacked(kept)), suffix="bin")])
+    def sample(self, unit: WorkItem) -> Result:
+        readings = sample_readings(blocks.assemble(unit, self.transform))
+        return Result(parts=[self._stage(pl.DataFrame({"reading": readings}))])
 
-    def draft(self, item: tuple[Unit, Scale, pl.DataFrame]) -> Record:
-        unit, scale, checked = item
-        traces, network = self._traces(unit, checked), from_bytes(self.weights) if self.weights else pretrained()
+    def gather_lessons(self, dataset: Staging, rehearsed: set[str], unit: WorkItem) -> Result:
+        """Parts of a dataset, whose two groups get equal say in training."""
+        found = [lessons_of(trace, self.model, rehearse=unit.key in rehearsed) for trace in self._traces(unit)]
+        groups = {name: [each for own in found for each in own[at]] for at, name in enumerate(("checked", "rehearsed"))}
+        return Result(parts=[stage(dataset, name, evenly(own, _LESSONS_A_UNIT)) for name, own in groups.items() if own])
+
+    def draft(self, unit: WorkItem) -> Drafted:
+        traces = self._traces(unit)
         ticks = sum(np.isfinite(each.signal[span.start : span.stop]).sum() for each in traces for span in each.spans)
-        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, scale, self.transform, network) for trace in traces)])
-        return self._stage(rows, logged_ns=int(ticks) * self.transform.period_ns)
+        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, self.model) for trace in traces)])
+        return Drafted(int(ticks) * self.transform.period_ns, parts=[self._stage(rows)])
 
-    def find_doubts(self, item: tuple[Unit, pl.DataFrame]) -> Record:
-        traces, tracks = blocks.assemble(item[0], self.transform), sheet.Tracks(item[1])
-        found = (each for trace in traces for each in stretches.stretches_of(trace, tracks, self.transform))
-        return self._stage(stretches.to_table(stretches.least_certain(found)))
+    def find_doubts(self, unit: WorkItem) -> Result:
+        traces = blocks.assemble(unit, self.transform)
+        found = (each for trace in traces for each in stretches.stretches_of(trace, self.tracks, self.transform))
+        return Result(parts=[self._stage(stretches.to_table(stretches.least_certain(found)))])
 
-    def _traces(self, unit: Unit, checked: pl.DataFrame) -> list[Trace]:
+    def _traces(self, unit: WorkItem) -> list[Trace]:
         """With only the checked rows as their labels."""
-        traces, tracks = blocks.assemble(unit, self.transform), sheet.Tracks(checked)
-        return [replace(trace, labels=states_touching(trace, tracks, self.transform)) for trace in traces]
+        traces = blocks.assemble(unit, self.transform)
+        return [replace(trace, labels=states_touching(trace, self.tracks, self.transform)) for trace in traces]
 
-    def _stage(self, rows: pl.DataFrame, **facts: object) -> Record:
-        return Record.of([self.staging.put_table("labelling", rows)], **facts)
+    def _stage(self, rows: pl.DataFrame) -> Part:
+        return self.staging.put_table("labelling", rows)
 
 
 def evenly(items: list[T], most: int) -> list[T]:

@@ -8,8 +8,8 @@ import polars as pl
 
 from millsight.arrays import Ints
 from millsight.state.drafting.sheet import Tracks, overlapping
-from millsight.state.trace import Span, Trace
-from millsight.state.transform import StateTransform
+from millsight.state.signals.trace import Span, Trace
+from millsight.state.signals.transform import StateTransform
 from millsight.vocabulary import UNLABELLED
 
 

@@ -5,12 +5,12 @@ A row on a machine's clock has a ``machine`` and no ``file``; any other has a ``
 
 import polars as pl
 
-from millsight.files.reading import read_state_labels
-from millsight.files.reading.numbers import to_numbers
-from millsight.files.reading.tables import read_text_table
-from millsight.files.sources import source_file
-from millsight.settings import Settings
-from millsight.state.timeline import STATE_NAME, as_time
+from millsight.config.settings import SourceSettings
+from millsight.readers import read_state_labels
+from millsight.readers.numbers import to_numbers
+from millsight.readers.sources import source_file
+from millsight.readers.tables import read_text_table
+from millsight.state.answers.timeline import STATE_NAME, as_time
 
 MILLISECOND = 1_000_000
 SCHEMA = pl.Schema(
@@ -34,7 +34,7 @@ def tidy(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("end_ns") > pl.col("start_ns")).sort("file", "machine", "start_ns")
 
 
-def read(url: str, settings: Settings) -> pl.DataFrame:
+def read(url: str, settings: SourceSettings) -> pl.DataFrame:
     """Any labels file that ``preprocess`` accepts. Confidences are null where it gives none."""
     file = source_file(url)
     rows = read_state_labels(file, timezone=settings.timezone, date_order=settings.date_order)

@@ -12,8 +12,8 @@ from millsight.arrays import Floats
 from millsight.state.drafting.draft import LEAST_CONFIDENCE
 from millsight.state.drafting.placing import Placed, place
 from millsight.state.drafting.sheet import MILLISECOND, Tracks
-from millsight.state.trace import Trace
-from millsight.state.transform import SECOND, StateTransform
+from millsight.state.signals.trace import Trace
+from millsight.state.signals.transform import SECOND, StateTransform
 
 STRETCH_NS, CONTEXT_NS = 60 * SECOND, 15 * SECOND
 PER_MACHINE, PER_PAGE = 30, 600

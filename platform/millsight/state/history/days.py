@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from millsight.artifacts.artifact import Part
 from millsight.errors import UsageError
-from millsight.files.stored import Part
-from millsight.history import Scoring
+from millsight.state.answers.runs import LENGTH, SCHEMA
 from millsight.state.history import merging, periods
 from millsight.state.history.merging import DISPLACED, RUNS, TRACK
 from millsight.state.history.planning import Edit
 from millsight.state.history.spans import EARLIEST, LATEST, Spans
-from millsight.state.runs import LENGTH, SCHEMA
-from millsight.state.transform import SECOND
+from millsight.state.signals.transform import SECOND
+from millsight.tasks.history import Scoring
 
 _LEAST_DISPLACED = 60 * SECOND
 """Where one log follows another, their ends overlap by less."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from millsight.files import storage
-from millsight.files.stored import Part
-from millsight.history import Scoring, Source
+from millsight.artifacts.artifact import Part
+from millsight.filesystems import storage
 from millsight.state.history import moves, periods, readings
 from millsight.state.history.readings import READINGS
 from millsight.state.history.spans import EARLIEST, LATEST
-from millsight.state.transform import DAY
+from millsight.state.signals.transform import DAY
+from millsight.tasks.history import Scoring, Source
 
 
 @dataclass(frozen=True)

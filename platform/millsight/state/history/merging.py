@@ -5,14 +5,14 @@ import polars as pl
 from natsort import natsorted
 
 from millsight.arrays import Bools
-from millsight.files.staging import Staging
-from millsight.files.stored import HISTORY, Extent, Part
+from millsight.artifacts.artifact import HISTORY, Extent, Part
+from millsight.artifacts.staging import Staging
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE
 from millsight.state.history import periods
 from millsight.state.history.spans import Spans
-from millsight.state.overlaps import disagree
-from millsight.state.runs import DAY_OF_RUN, LENGTH, MIDDLE
-from millsight.state.trace import Trace
-from millsight.state.transform import QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.overlaps import disagree
+from millsight.state.signals.trace import Trace
+from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
 from millsight.vocabulary import UNLABELLED
 
 RUNS = f"{HISTORY}runs"

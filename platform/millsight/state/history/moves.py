@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import polars as pl
 
-from millsight.files.keys import content_key
+from millsight.artifacts.keys import content_key
 from millsight.state.history.readings import DISTINCTIVE, PLACE
-from millsight.state.transform import QUARTER_HOUR
+from millsight.state.signals.transform import QUARTER_HOUR
 
 LOG = ["machine", "track", "file"]
 _LOG_NOW = [f"{name}_now" for name in LOG]

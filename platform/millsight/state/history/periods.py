@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from millsight.state.transform import DAY
+from millsight.state.signals.transform import DAY
 
 
 def day_of(time_ns: int) -> str:

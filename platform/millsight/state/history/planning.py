@@ -1,25 +1,27 @@
 """What a run has to do: which time to score, which stored time to remove, and which machines to bring up to date."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
-from millsight.files.keys import key
-from millsight.files.slices import Slice
-from millsight.files.staging import Record, Staging
-from millsight.files.stored import Part
-from millsight.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
-from millsight.settings import Settings
-from millsight.state import blocks, selection
+from millsight.artifacts.artifact import Part
+from millsight.artifacts.keys import key
+from millsight.artifacts.slices import Slice
+from millsight.artifacts.staging import Result, Staging
+from millsight.config.settings import ScoreSettings
 from millsight.state.history import periods, readings
 from millsight.state.history.ledger import Ledger
 from millsight.state.history.merging import RUNS
 from millsight.state.history.readings import READINGS
 from millsight.state.history.spans import EARLIEST, LATEST, Spans
-from millsight.state.transform import DAY, QUARTER_HOUR, StateTransform
-from millsight.task import Job, Unit
+from millsight.state.signals import blocks, selection
+from millsight.state.signals.logs import LogInfo
+from millsight.state.signals.transform import DAY, QUARTER_HOUR, StateTransform
+from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
+from millsight.tasks.work import Job, WorkItem
 
 _TIMELINE_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor"}
 _ROW_COST = 3
@@ -29,23 +31,43 @@ Track = tuple[str, str]
 """A machine, and "" for its clock or else the name of a file that has none."""
 
 
+class Moved(NamedTuple):
+    """Stored runs that belong elsewhere now."""
+
+    track: str
+    file: str
+    start_ns: int
+    end_ns: int
+
+
+class Arrived(NamedTuple):
+    """A log with new readings, and the stored files that are versions of it."""
+
+    start_ns: int
+    end_ns: int
+    versions: list[str]
+
+
 @dataclass(frozen=True)
-class Edit:
+class Edit(Change):
     """What happens to a machine's history besides new runs."""
 
     is_outdated: bool
     """Its tables were derived with other settings."""
-    moved: list[tuple[str, str, int, int]] = field(default_factory=list)
-    """The track, file, start and end of the runs that belong elsewhere now."""
-    arrived: list[tuple[int, int, list[str]]] = field(default_factory=list)
-    """The start and end of each log with new readings, and the stored files that are versions of it."""
-    set_aside: dict[str, str] = field(default_factory=dict)
+    moved: list[Moved]
+    arrived: list[Arrived]
+    set_aside: dict[str, str]
     """A new name for each log with no clock whose own has been taken."""
-    pruned: tuple[int, int] | None = None
+    pruned: tuple[int, int] | None
     """The span in which only new runs remain."""
 
 
-def plan(scoring: Scoring, source: Source, past: Past) -> Plan[Edit]:
+@dataclass(frozen=True)
+class _Slices:
+    slices: list[Slice[LogInfo]]
+
+
+def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
     asked = selection.span_asked(settings)
     span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
@@ -81,18 +103,16 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan[Edit]:
     is_repriced = past.manifest.settings.get("tariff") != settings.tariff.model_dump(exclude_none=True)
     changed = {unit.group for unit in units} | renamed | pruned | set(moved["machine"])
     changed |= {settings.machine_named(name) for name in past.disturbed}
-    changes = [
-        Change(
+    changes: list[Change] = [
+        Edit(
             name,
             stored.get(name, []),
             damaged.get(name, []),
-            Edit(
-                is_outdated,
-                moved.filter(machine=name).drop("machine").rows(),
-                arrived.filter(machine=name).drop("machine").rows(),
-                {file: aside for (machine, file), aside in found.set_aside.items() if machine == name},
-                span if name in pruned else None,
-            ),
+            is_outdated,
+            list(map(Moved._make, moved.filter(machine=name).drop("machine").rows())),
+            list(map(Arrived._make, arrived.filter(machine=name).drop("machine").rows())),
+            {file: aside for (machine, file), aside in found.set_aside.items() if machine == name},
+            span if name in pruned else None,
         )
         for name in sorted(changed | (set(stored) if is_outdated or is_repriced else set()))
     ]
@@ -104,7 +124,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan[Edit]:
     return Plan(units, changes, parts, (settled | scored) - arranged.rejects.keys(), details, news=news)
 
 
-def _news(settings: Settings, past: Past, twins: list[tuple[str, str]]) -> list[str]:
+def _news(settings: ScoreSettings, past: Past, twins: list[tuple[str, str]]) -> list[str]:
     news = [
         f"{one} and {other} have the same readings, and both count. If a log was copied to the wrong folder, remove it "
         "and score that machine and time with --prune."
@@ -125,21 +145,25 @@ def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
     return machines
 
 
-def _read(scoring: Scoring, source: Source, slices: list[Slice]) -> pl.DataFrame:
+def _read(scoring: Scoring, source: Source, slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     batches = defaultdict(list)
     for piece in source.fetch(slices):
-        batches[piece.facts["machine"], piece.facts["first_ns"] // (32 * DAY)].append(piece)
+        batches[piece.info.machine, piece.info.first_ns // (32 * DAY)].append(piece)
     jobs = [
-        Job(key("readings", machine, [each.key for each in own]), _ROW_COST * sum(p.facts["rows"] for p in own), own)
+        Job(
+            key("readings", machine, [each.key for each in own]),
+            _ROW_COST * sum(p.info.rows for p in own),
+            _Slices(own),
+        )
         for (machine, _), own in batches.items()
     ]
-    records = source.run(partial(_summarise, scoring.staging), jobs, title="Comparing with the history")
-    summaries = scoring.staging.read((part for record in records for part in record.parts), readings.SUMMARY)
+    results = source.run(partial(_summarise, scoring.staging), jobs, title="Comparing with the history")
+    summaries = scoring.staging.read((part for result in results for part in result.parts), readings.SUMMARY)
     return readings.describe(summaries, source.files, zone=scoring.settings.timezone, scored_with=scoring.key)
 
 
-def _summarise(staging: Staging, slices: list[Slice]) -> Record:
-    return Record.of([staging.put_table("summaries", readings.summarise(slices))])
+def _summarise(staging: Staging, item: _Slices) -> Result:
+    return Result(parts=[staging.put_table("summaries", readings.summarise(item.slices))])
 
 
 def _covered(rows: pl.DataFrame, transform: StateTransform) -> pl.DataFrame:
@@ -150,8 +174,8 @@ def _covered(rows: pl.DataFrame, transform: StateTransform) -> pl.DataFrame:
 
 
 def _narrowed(
-    units: list[Unit], due: dict[Track, Spans], lost: dict[str, set[str]], transform: StateTransform
-) -> list[Unit]:
+    units: list[WorkItem], due: dict[Track, Spans], lost: dict[str, set[str]], transform: StateTransform
+) -> list[WorkItem]:
     """Cut down to the whole quarter hours in which a state may have changed, and the days whose runs were damaged."""
     reach = blocks.margin_ns(transform.period_ns, transform)
     due = {track: spans.widened(reach, to_multiples_of=QUARTER_HOUR) for track, spans in due.items()}
@@ -169,7 +193,7 @@ def _narrowed(
     return [unit for unit in narrowed if unit]
 
 
-def _near(unit: Unit, runs: dict[tuple[str, str], Part], transform: StateTransform) -> tuple[Part, ...]:
+def _near(unit: WorkItem, runs: dict[tuple[str, str], Part], transform: StateTransform) -> tuple[Part, ...]:
     """The stored runs in and around a unit's blocks."""
     block, reach = unit.about[0], transform.context * transform.period_ns
     days = periods.days_between(block.start_ns - reach, block.end_ns + reach) if block.clocked else []

@@ -7,13 +7,13 @@ zone, whatever it is called by then.
 import numpy as np
 import polars as pl
 
-from millsight.files.keys import content_key
-from millsight.files.slices import Slice, load
-from millsight.files.sources import SourceFile
-from millsight.files.stored import HISTORY
-from millsight.state.logs import times_of
-from millsight.state.trace import run_starts
-from millsight.state.transform import DAY, QUARTER_HOUR
+from millsight.artifacts.artifact import HISTORY
+from millsight.artifacts.keys import content_key
+from millsight.artifacts.slices import Slice, load
+from millsight.readers.sources import SourceFile
+from millsight.state.signals.logs import LogInfo, times_of
+from millsight.state.signals.trace import run_starts
+from millsight.state.signals.transform import DAY, QUARTER_HOUR
 
 READINGS = f"{HISTORY}readings"
 SUMMARY = pl.Schema(
@@ -46,7 +46,7 @@ DISTINCTIVE = 8
 """Readings that change this often are not the same in two logs by chance."""
 
 
-def summarise(slices: list[Slice]) -> pl.DataFrame:
+def summarise(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     """A row for each slice and quarter hour. Digests add up, so they do not depend on where slices end."""
     tables = []
     for piece, arrays in zip(slices, load(slices), strict=True):
@@ -57,13 +57,13 @@ def summarise(slices: list[Slice]) -> pl.DataFrame:
         mixed ^= mixed >> 29
         mixed *= values.view(np.uint32) + np.uint64(1)
         columns = {
-            "machine": piece.facts["machine"],
-            "track": "" if piece.facts["clocked"] else piece.file,
+            "machine": piece.info.machine,
+            "track": "" if piece.info.clocked else piece.file,
             "file": piece.file,
             "quarter": quarters[starts] * QUARTER_HOUR,
             "first_ns": time_ns[starts],
             "last_ns": time_ns[np.append(starts[1:], len(time_ns)) - 1],
-            "period_ns": piece.facts["period_ns"],
+            "period_ns": piece.info.period_ns,
             "digest": np.add.reduceat(mixed, starts) % _DIGESTS,
             "steps": np.add.reduceat(np.diff(values, prepend=0) != 0, starts, dtype=np.int64),
         }

@@ -2,22 +2,22 @@
 
 import polars as pl
 
-from millsight.files.staging import Record, Staging
-from millsight.files.stored import Manifest, Part
-from millsight.history import Change
-from millsight.settings import ANSWER_SETTINGS, Settings
-from millsight.state import energy, profile, timeline
+from millsight.artifacts.artifact import Manifest, Part
+from millsight.artifacts.staging import Result, Staging
+from millsight.config.settings import STORED_WITH_RESULTS, ScoreSettings
+from millsight.state.answers import energy, profile, timeline
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, SCHEMA
 from millsight.state.history import merging, periods, readings
 from millsight.state.history.tables import TOTALS
-from millsight.state.runs import DAY_OF_RUN, LENGTH, SCHEMA
-from millsight.state.transform import DAY, SECOND
+from millsight.state.signals.transform import DAY, SECOND
+from millsight.tasks.history import Change
 from millsight.vocabulary import NO_DATA, STATES
 
 _ROUNDING_NS = 2000
 
 
-def restore(before: Manifest, change: Change[None], staging: Staging) -> Record:
-    settings = Settings(**{name: value for name, value in before.settings.items() if name in ANSWER_SETTINGS})
+def restore(before: Manifest, change: Change, staging: Staging) -> Result:
+    settings = ScoreSettings(**{name: value for name, value in before.settings.items() if name in STORED_WITH_RESULTS})
     is_format_1 = any(part.table == "intervals" and part.is_format_1 for part in change.stored)
     days = {""} if is_format_1 else {part.period for part in change.damaged}
     days_before = {periods.day_of(periods.bounds_of(day)[0] - DAY) for day in days if day}
@@ -27,7 +27,7 @@ def restore(before: Manifest, change: Change[None], staging: Staging) -> Record:
 
     intervals = read("intervals", days | days_before)
     if intervals.is_empty():
-        return Record.of([])
+        return Result(parts=[])
     if "model" not in intervals:
         intervals = intervals.with_columns(model=pl.lit(before.details["arch"]))
     quarters = read("profile", set(map(periods.month_of, days)), profile.SCHEMA)
@@ -39,11 +39,11 @@ def restore(before: Manifest, change: Change[None], staging: Staging) -> Record:
         )
     runs = runs[SCHEMA.names()].cast(SCHEMA)
     carried = _readings(runs, before, settings, staging) if is_format_1 else []
-    return Record.of([*merging.put_runs(staging, change.group, runs), *carried])
+    return Result(parts=[*merging.put_runs(staging, change.group, runs), *carried])
 
 
 def _runs(
-    intervals: pl.DataFrame, quarters: pl.DataFrame, daily: pl.DataFrame, unit: str, settings: Settings
+    intervals: pl.DataFrame, quarters: pl.DataFrame, daily: pl.DataFrame, unit: str, settings: ScoreSettings
 ) -> pl.DataFrame:
     """An interval's energy is shared among its quarter hours by their mean level, keeping each day's total."""
     in_file = {edge: (pl.col(f"{edge}_s") * SECOND).round().cast(pl.Int64) for edge in ("start", "end")}
@@ -91,7 +91,7 @@ def _runs(
     )
 
 
-def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
     """Where an interval spans a midnight, the stored totals say how much of its energy lies on each side."""
     place, kwh = ["day", "date", "state"], pl.col("energy_kwh")
     runs = energy.with_energy(runs.with_columns(pl.col("state").cast(pl.Int8), day=DAY_OF_RUN), settings)
@@ -102,7 +102,7 @@ def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: Settings) -
     return runs.with_columns(integral=pl.col("integral") * pl.when(is_scaled).then(scale).otherwise(1))
 
 
-def _readings(runs: pl.DataFrame, before: Manifest, settings: Settings, staging: Staging) -> list[Part]:
+def _readings(runs: pl.DataFrame, before: Manifest, settings: ScoreSettings, staging: Staging) -> list[Part]:
     files = runs.select(
         "machine",
         merging.TRACK,

@@ -7,16 +7,15 @@ from itertools import groupby
 
 import polars as pl
 
-from millsight.files.staging import Record
-from millsight.files.stored import HISTORY, Part
-from millsight.history import Change, Scoring, names_of, still_lost
-from millsight.state import energy, profile, timeline
+from millsight.artifacts.artifact import HISTORY, Part
+from millsight.state.answers import energy, profile, timeline
+from millsight.state.answers.runs import DAY_OF_RUN, SCHEMA
 from millsight.state.history import merging, periods
 from millsight.state.history.days import is_edited, merge
 from millsight.state.history.merging import DISPLACED, RUNS
 from millsight.state.history.planning import Edit
 from millsight.state.history.spans import EARLIEST, LATEST
-from millsight.state.runs import DAY_OF_RUN, SCHEMA
+from millsight.tasks.history import Scoring, Updated, names_of, still_lost
 
 TOTALS = f"{HISTORY}totals"
 
@@ -24,12 +23,12 @@ TOTALS = f"{HISTORY}totals"
 @dataclass
 class Update:
     scoring: Scoring
-    change: Change[Edit]
+    change: Edit
     pruned: list[pl.DataFrame] = field(default_factory=list)
     """The totals of what ``--prune`` removed."""
 
-    def run(self, predicted: list[Part]) -> Record:
-        days, displaced, changed = self._runs(predicted)
+    def run(self) -> Updated:
+        days, displaced, changed = self._runs()
         lost = still_lost((part for part in self.change.damaged if part.table == RUNS), days.values())
         dropped = {part.period for part in lost if self._is_pruned(part.period)}
         if emptied := dropped - days.keys():
@@ -38,17 +37,17 @@ class Update:
         if days or lost:
             parts = [*days.values(), *displaced, *self._derived(days, changed, {part.period for part in lost})]
         else:
-            parts = [part for part in self.change.stored if part.is_format_1 and not self.change.edit.pruned]
-        return Record.of(parts, lost=names_of(lost), pruned=self._pruned_in_words())
+            parts = [part for part in self.change.stored if part.is_format_1 and not self.change.pruned]
+        return Updated(parts=parts, lost=names_of(lost), pruned=self._pruned_in_words())
 
-    def _runs(self, predicted: list[Part]) -> tuple[dict[str, Part], list[Part], set[str]]:
+    def _runs(self) -> tuple[dict[str, Part], list[Part], set[str]]:
         """The part of each day that has runs, the parts of displaced runs, and the days that changed."""
-        machine, edit, settings = self.change.group, self.change.edit, self.scoring.settings
+        machine, edit, settings = self.change.group, self.change, self.scoring.settings
         stored, new = defaultdict(list), defaultdict(list)
         for part in self.change.stored:
             if part.table in (RUNS, DISPLACED):
                 stored[part.period].append(part)
-        for part in predicted:
+        for part in self.change.predicted:
             new[part.period].append(part)
         parts, changed = [], set()
         for day in sorted({*stored, *new}):
@@ -67,7 +66,7 @@ class Update:
         return days, [part for part in parts if part.table == DISPLACED], changed
 
     def _is_pruned(self, day: str) -> bool:
-        span, (start, end) = self.change.edit.pruned, periods.bounds_of(day) if day else (EARLIEST, LATEST)
+        span, (start, end) = self.change.pruned, periods.bounds_of(day) if day else (EARLIEST, LATEST)
         return bool(span and span[0] <= start and end <= span[1])
 
     def _derived(self, days: dict[str, Part], changed: set[str], lost: set[str]) -> list[Part]:
@@ -83,7 +82,7 @@ class Update:
         lacking = {
             day
             for day in days
-            if self.change.edit.is_outdated
+            if self.change.is_outdated
             or not {("intervals", day), ("profile", periods.month_of(day)), (TOTALS, "")} <= own.keys()
         }
         stale = beside(changed | lacking | {part.period for part in self.change.damaged if part.table == RUNS} - lost)

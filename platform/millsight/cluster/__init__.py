@@ -1,0 +1,1 @@
+"""Starting Ray, its resources, and running a step with or without it."""

@@ -1,0 +1,156 @@
+"""Each architecture's hyperparameters, with their defaults, and the spaces in which a sweep looks for better ones."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from millsight.config.checking import Checked
+
+BatchSize = Annotated[int, Field(ge=2)]
+Chance = Annotated[float, Field(ge=0, lt=1)]
+Features = Literal["engineered", "statistical", "pca"]
+
+
+class Range(Checked):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> "Range":
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must not exceed high, and must be above 0 on a log scale")
+        return self
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int | float) and self.low <= value <= self.high
+
+
+Space = dict[str, Range | Annotated[list[Any], Field(min_length=1)]]
+"""Fields of an architecture's config to search: a range, or a list of choices."""
+
+
+class ModelConfig(Checked):
+    seed: NonNegativeInt = 0
+
+
+class SampledConfig(ModelConfig):
+    """For a model that is fitted on a balanced draw, and not on every labelled sample."""
+
+    examples: PositiveInt = 2000
+    """Of each class, spread evenly over the training groups. A network's are drawn afresh each epoch."""
+    distinct_examples: PositiveInt | None = None
+    """If set, ``examples`` are a fixed set, of repeats of only this many a class, as in the papers."""
+
+
+class NetworkConfig(SampledConfig):
+    epochs: PositiveInt = 10
+    batch_size: BatchSize = 64
+    """Over all workers together."""
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["one-cycle", "constant"] = "one-cycle"
+    is_adamw: ClassVar[bool] = False
+    """Whether the weights decay directly, and not through their gradients."""
+    max_gradient_norm: ClassVar[float | None] = None
+
+
+class GainConfig(NetworkConfig):
+    """For a network that can be trained with random sensor gains."""
+
+    augment: Literal["none", "gain"] = "gain"
+    gain_spread: NonNegativeFloat = 0.15
+    """The standard deviation of the natural log of the gain."""
+
+
+class ForestConfig(ModelConfig):
+    trees: PositiveInt = 200
+    min_leaf: PositiveInt = 1
+
+
+# Wear
+
+
+class CnnConfig(GainConfig):
+    epochs: PositiveInt = 12
+    batch_size: BatchSize = 128
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 1e-3
+    channel_dropout: Chance = 0.5
+    """With the ``gain`` augmentation, the chance that a channel is hidden."""
+    paper_inputs: bool = False
+    """Scale by plain min-max, with no logarithm first."""
+    sigmoid_output: bool = False
+
+
+class CcaCnnConfig(CnnConfig):
+    pooling: Literal["mean", "max"] = "mean"
+
+
+# State
+
+
+class UNetConfig(GainConfig):
+    examples: PositiveInt = 1000
+    epochs: PositiveInt = 16
+    batch_size: BatchSize = 16
+    learning_rate: PositiveFloat = 8e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    gain_spread: NonNegativeFloat = 0.3
+    width: PositiveInt = 32
+
+
+class DrafterConfig(NetworkConfig):
+    examples: PositiveInt = 500
+    epochs: PositiveInt = 4
+    batch_size: BatchSize = 16
+    learning_rate: PositiveFloat = 6e-3
+    weight_decay: NonNegativeFloat = 0.05
+    is_adamw, max_gradient_norm = True, 1.0
+
+
+class ImageConfig(NetworkConfig):
+    augment: Literal["none", "paper"] = "paper"
+    paper_inputs: bool = False
+    """Scale each image by itself, and leave out the power level."""
+
+
+class LeNet5Config(ImageConfig):
+    epochs: PositiveInt = 4
+    learning_rate: PositiveFloat = 3e-3
+
+
+class ResNet18Config(ImageConfig):
+    examples: PositiveInt = 400
+    epochs: PositiveInt = 2
+    batch_size: BatchSize = 16
+
+
+class AlexNetConfig(ResNet18Config):
+    learning_rate: PositiveFloat = 1e-4
+    dropout: Chance = 0.5
+
+
+class FeaturesConfig(SampledConfig):
+    features: Features = "engineered"
+
+
+class LinearConfig(NetworkConfig, FeaturesConfig):
+    epochs: PositiveInt = 20
+    learning_rate: PositiveFloat = 3e-2
+
+
+class MlpConfig(LinearConfig):
+    learning_rate: PositiveFloat = 5e-3
+    width: PositiveInt = 64
+
+
+class StateForestConfig(ForestConfig, FeaturesConfig):
+    trees: PositiveInt = 100
+
+
+ALL_FIELDS = {
+    name for config in (CcaCnnConfig, UNetConfig, AlexNetConfig, StateForestConfig) for name in config.model_fields
+}
+STRUCTURE = {"width", "features", "paper_inputs", "pooling", "sigmoid_output"}
+"""The fields on which the meaning of a network's weights depends."""

@@ -1,0 +1,152 @@
+"""Each command's settings. Options, Python keywords and the plant's file share these names."""
+
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from millsight.config.architectures import Space
+from millsight.config.checking import Checked
+
+MAX_GRID_HZ = 1000.0
+ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
+    (
+        *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
+        *("wavelet", "min_state_s", "voltage_v", "power_factor", "tariff"),
+    ),
+    "state",
+)
+"""The settings that one task alone can use."""
+STORED_WITH_RESULTS = {"timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "wear_limit_um"}
+
+
+def _split(names: Any) -> Any:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin") from None
+    return name
+
+
+def _final_names(aliases: dict[str, str]) -> dict[str, str]:
+    """Follow each chain of renamings to its end."""
+    final = {}
+    for old, new in aliases.items():
+        for _ in aliases:
+            new = aliases.get(new, new)
+        if new in aliases or not new.strip():
+            raise ValueError(f"{old!r} must lead to a new name, and not in a circle")
+        final[old] = new
+    return final
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Location = Annotated[str, BeforeValidator(str)]
+GridHz = Annotated[float, Field(gt=0, le=MAX_GRID_HZ)]
+
+
+class Tariff(Checked):
+    price_per_kwh: NonNegativeFloat | None = None
+    currency: str = ""
+    co2_kg_per_kwh: NonNegativeFloat | None = None
+
+
+class InspectSettings(Checked):
+    """How a raw file is read, and which machines are meant."""
+
+    columns: Names | None = None
+    rate: PositiveFloat | None = None
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    unit: str | None = None
+    machine: Names = ()
+    aliases: Annotated[dict[str, str], AfterValidator(_final_names)] = {}
+    """A machine's new name, by its old one."""
+
+    def machine_named(self, name: str) -> str:
+        """The present name of a machine, from any that it has had. Letter case does not matter in an old name."""
+        return next((new for old, new in self.aliases.items() if old.casefold() == name.casefold()), name)
+
+
+class SourceSettings(InspectSettings):
+    """What all commands that read a whole source have in common."""
+
+    labels: Location | None = None
+    skip: tuple[Location, ...] = ()
+    """Files in the source that are no data."""
+    origin: Literal["real", "surrogate", "simulated"] | None = None
+    since: Annotated[str, BeforeValidator(str)] | None = None
+    until: Annotated[str, BeforeValidator(str)] | None = None
+    max_gap_s: Annotated[float, Field(ge=0, le=3600)] = 1.0
+
+
+class PreprocessSettings(SourceSettings):
+    """What is left unset follows from the data."""
+
+    window: Annotated[int, Field(ge=2)] | None = None
+    wear_limit_um: PositiveFloat | None = None
+    grid_hz: GridHz | None = None
+    cutoff_hz: PositiveFloat | None = None
+    taps: Annotated[int, Field(ge=1, le=1001)] = 15
+    scales: Annotated[int, Field(ge=2, le=256)] = 32
+    wavelet: str = "cmor1.5-1.0"
+
+
+class LabelSettings(SourceSettings):
+    grid_hz: GridHz | None = None
+    start_from: Location | None = None
+
+
+class AnswerSettings(Checked):
+    """How predictions become answers, in scoring and in a test."""
+
+    wear_limit_um: PositiveFloat | None = None
+    min_state_s: NonNegativeFloat = 0.25
+    voltage_v: PositiveFloat | None = None
+    power_factor: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
+class ScoreSettings(SourceSettings, AnswerSettings):
+    tariff: Tariff = Tariff()
+
+
+class FitSettings(AnswerSettings):
+    """What all commands that fit models have in common."""
+
+    arch: Names = ()
+    preset: Literal["paper", "paper-leaky"] | None = None
+    workers: PositiveInt = 1
+    epochs: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    training: dict[str, dict[str, Any]] = {}
+    """By architecture, values for its own config."""
+
+
+class TrainSettings(FitSettings):
+    holdout: Names = ()
+    start_from: Location | None = None
+
+
+class EvaluateSettings(FitSettings):
+    folds: Annotated[int, Field(ge=2)] | None = None
+    seeds: PositiveInt | None = None
+
+
+class TuneSettings(FitSettings):
+    holdout: Names = ()
+    folds: Annotated[int, Field(ge=2)] | None = None
+    trials: PositiveInt | None = None
+    nested: bool = False
+    search: dict[str, Space] = {}

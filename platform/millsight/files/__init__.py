@@ -1,1 +1,0 @@
-"""Users' files, and the datasets, models and results in storage."""

@@ -1,0 +1,1 @@
+"""Bytes on a local disk, on S3 or behind any other fsspec URL."""

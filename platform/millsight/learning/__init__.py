@@ -1,1 +1,0 @@
-"""The model interface, the training loop, folds and metrics."""

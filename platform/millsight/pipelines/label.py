@@ -1,0 +1,219 @@
+"""Logs with no labels to a drafted labels file, and any labels file to the page on which to review it."""
+
+import posixpath
+import shutil
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from millsight.artifacts.artifact import MANIFEST, Artifact, Manifest, Part
+from millsight.artifacts.keys import key
+from millsight.artifacts.output import claim
+from millsight.artifacts.staging import Result
+from millsight.cluster.mapping import map_tasks
+from millsight.config.settings import LabelSettings, TrainSettings
+from millsight.errors import MillsightError, UsageError
+from millsight.filesystems import storage
+from millsight.outcome import Outcome
+from millsight.pipelines.catalog import info_of, task_named
+from millsight.pipelines.scan import Scan, scan
+from millsight.pipelines.train import train
+from millsight.report.review import SIGNATURE, review_page
+from millsight.state.drafting import sheet, stretches
+from millsight.state.drafting.draft import SHIPPED
+from millsight.state.drafting.labeller import Drafted, Labeller, evenly
+from millsight.state.models.drafter import Ratios
+from millsight.state.models.ratios import BEAT_HZ, SLOWEST_HZ, Scale
+from millsight.state.signals.transform import SECOND
+from millsight.tasks.work import Job, Transform, WorkItem
+from millsight.training.model import Model
+from millsight.vocabulary import STATES
+
+_SAMPLED_UNITS = 16
+"""Of each machine, to find the size of its signal."""
+_TEACHING_UNITS, _REHEARSED_UNITS = 256, 48
+_DRAFTING_COST = 5
+ADAPTING = {"examples": 1000, "epochs": 1, "learning_rate": 1.5e-3}
+
+
+def label(source: str, labels: str, settings: LabelSettings, *, review: bool) -> Outcome:
+    """With ``settings.start_from``, a labels file, its checked rows are kept and the draft learns from them.
+
+    An existing ``labels`` is never written to: nothing shows for certain that no one has corrected it.
+    """
+    source, labels = storage.absolute(source), storage.absolute(labels)
+    page, exists = posixpath.splitext(labels)[0] + ".html", storage.exists(labels)
+    if not (exists and review):
+        _require_new(labels)
+    if review and storage.exists(page) and SIGNATURE not in storage.read_bytes(page, 0, 1000):
+        raise MillsightError(f"{page} is not a review page, and will not be replaced. Move it, or rename the labels.")
+
+    settings = settings.model_copy(update={"labels": labels if exists else settings.start_from})
+    with (
+        _work_folder(labels) as folder,
+        scan(task_named("state"), source, f"{folder}/logs", "results", settings) as read,
+    ):
+        _require_files_of_one_machine(read.all_units())
+        labeller = Labeller(
+            drafter(SHIPPED, read.arranged.transform, {}), read.output.staging, sheet.Tracks(sheet.SCHEMA.to_frame())
+        )
+        outcome = Outcome(rejects=read.arranged.rejects, notes=read.manifest("results").notes)
+        if exists:
+            rows = sheet.read(labels, settings)
+            outcome += Outcome(notes=[f"{labels} exists, so the page shows it and nothing was drafted."])
+        else:
+            rows, logged_ns = _draft(labeller, read, _checked_rows(settings), folder)
+            _require_new(labels)
+            storage.write_bytes(labels, sheet.to_csv(rows))
+            outcome += Outcome(files=[labels], facts=[_summary(rows, logged_ns)])
+        if review:
+            name, unit = posixpath.basename(labels), labeller.transform.unit
+            text = review_page(
+                rows, _doubts(labeller, read, rows), name=name, stored=storage.read_bytes(labels), unit=unit
+            )
+            storage.write_bytes(page, text.encode())
+            outcome += Outcome(files=[page])
+        return outcome
+
+
+def _checked_rows(settings: LabelSettings) -> pl.DataFrame:
+    if not settings.start_from:
+        return sheet.SCHEMA.to_frame()
+    rows = sheet.read(settings.start_from, settings).filter(~pl.col("drafted"))
+    if rows.is_empty():
+        raise MillsightError(
+            f"{settings.start_from} has no checked rows to learn from. Review it first, with --review."
+        )
+    return rows
+
+
+def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame, folder: str) -> tuple[pl.DataFrame, int]:
+    """The label sheet, and how much time has data."""
+    if (rate_hz := labeller.transform.rate_hz) < SLOWEST_HZ:
+        raise MillsightError(
+            f"Readings {1 / rate_hz:.3g} s apart do not show a machine's states. "
+            f"Drafting needs one at least every {1 / SLOWEST_HZ:g} s: log faster, or write the labels yourself."
+        )
+    scales, cost = _scales(labeller, read), round(_DRAFTING_COST * max(BEAT_HZ / rate_hz, 1))
+    labeller = replace(labeller, model=drafter(SHIPPED, read.arranged.transform, scales), tracks=sheet.Tracks(checked))
+    jobs = [Job(key("draft", unit.key), unit.cost * cost, unit) for unit in read.arranged.units if unit.group in scales]
+    if len(checked):
+        labeller = replace(labeller, model=drafter(_adapted(labeller, jobs, folder), read.arranged.transform, scales))
+    drafts = map_tasks(labeller.draft, jobs, Drafted, read.output, title="Drafting")
+    rows = sheet.tidy(pl.concat([checked, *(read.output.staging.read(each.parts) for each in drafts)]))
+    if rows.is_empty():
+        raise MillsightError("No state could be told anywhere in these logs. Check --columns with `millsight inspect`.")
+    return rows, sum(each.logged_ns for each in drafts)
+
+
+def drafter(folder: str, transform: Transform, scales: dict[str, Scale]) -> Model:
+    """For logs on this grid, and machines of these sizes."""
+    info = info_of(stored := Artifact.open(folder, "model"))
+    architecture = replace(info.architecture, view=Ratios(scales))
+    return Model.load(stored, replace(info, architecture=architecture, transform=transform))
+
+
+def _adapted(labeller: Labeller, drafting: list[Job[WorkItem]], folder: str) -> str:
+    """Make a dataset of the checked minutes, and adapt the drafter to it as ``train --from`` does."""
+    shipped, rehearsed = Artifact.open(SHIPPED), {job.item.key for job in evenly(drafting, _REHEARSED_UNITS)}
+    teaching = evenly([job for job in drafting if _is_checked(job.item, labeller.tracks)], _TEACHING_UNITS)
+    chosen = rehearsed | {job.item.key for job in teaching}
+    with claim(f"{folder}/lessons", "dataset") as output:
+        gather, jobs = (
+            partial(labeller.gather_lessons, output.staging, rehearsed),
+            [job for job in drafting if job.item.key in chosen],
+        )
+        parts = [
+            part
+            for each in map_tasks(gather, jobs, Result, output, title="Learning from checked rows")
+            for part in each.parts
+        ]
+        if not any(part.group == "checked" for part in parts):
+            raise MillsightError(
+                "None of the checked rows falls on these logs. Give the SOURCE that they were made for."
+            )
+        output.commit(
+            Manifest(kind="dataset", task="state", origin="real", settings=info_of(shipped).transform, parts=parts)
+        )
+    for name in (MANIFEST, *(part.name for part in shipped.manifest.parts)):  # to where every node can read it
+        storage.write_bytes(f"{folder}/shipped/{name}", storage.read_bytes(f"{SHIPPED}/{name}"))
+    settings = TrainSettings(start_from=f"{folder}/shipped", training={"drafter": ADAPTING})
+    return train(output.folder, f"{folder}/adapted", settings).folder
+
+
+def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
+    of_machine, samples = defaultdict(list), defaultdict[str, list[Part]](list)
+    for unit in read.arranged.units:
+        of_machine[unit.group].append(unit)
+    jobs = [
+        Job(key("sample", unit.key), unit.cost, unit)
+        for own in of_machine.values()
+        for unit in evenly(own, _SAMPLED_UNITS)
+    ]
+    for job, result in zip(
+        jobs, map_tasks(labeller.sample, jobs, Result, read.output, title="Sizing up machines"), strict=True
+    ):
+        if result.parts[0].rows:
+            samples[job.item.group] += result.parts
+    return {machine: Scale.fit(read.output.staging.read(own)["reading"].to_numpy()) for machine, own in samples.items()}
+
+
+def _doubts(labeller: Labeller, read: Scan, rows: pl.DataFrame) -> list[stretches.Stretch]:
+    find = replace(labeller, tracks=sheet.Tracks(rows)).find_doubts
+    jobs = [Job(key("doubts", unit.key), unit.cost, unit) for unit in read.arranged.units]
+    tables = (
+        read.output.staging.read(each.parts)
+        for each in map_tasks(find, jobs, Result, read.output, title="Finding doubts")
+    )
+    if not (found := stretches.least_certain(each for table in tables for each in stretches.from_table(table))):
+        raise MillsightError("The logs hold no data for the machines and times asked for.")
+    return found
+
+
+def _is_checked(unit: WorkItem, tracks: sheet.Tracks) -> bool:
+    on_clock = tracks.of("machine", unit.group)
+    near = on_clock[sheet.overlapping(on_clock, unit.about[0].start_ns, unit.about[-1].end_ns)]
+    return bool(len(near) or any(len(tracks.of("file", piece.file)) for piece in unit.slices))
+
+
+def _summary(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
+    by_state = np.bincount(rows["state"], rows["end_ns"] - rows["start_ns"], minlength=len(STATES))
+    times = dict(zip(STATES, by_state, strict=True)) | {"left out": max(logged_ns - by_state.sum(), 0)}
+    shares = {name: f"{ns / (3600 * SECOND):,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
+    return {"model-labelled intervals": f"{rows['drafted'].sum():,}"} | shares
+
+
+def _require_new(labels: str) -> None:
+    if storage.exists(labels):
+        raise UsageError(f"{labels} exists and may hold corrections. Add --review to check it, or choose a new name.")
+    if not labels.lower().endswith(".csv"):
+        raise UsageError(f"Drafted labels are CSV, so give {labels} a name that ends in .csv.")
+
+
+def _require_files_of_one_machine(units: list[WorkItem]) -> None:
+    owners: dict[str, str] = {}
+    for unit in units:
+        for piece in unit.slices:
+            if not piece.info.clocked and owners.setdefault(piece.file, unit.group) != unit.group:
+                raise MillsightError(
+                    f"{piece.file} has several machines and no clock, so a label cannot name one. Split it by machine."
+                )
+
+
+@contextmanager
+def _work_folder(labels: str) -> Iterator[str]:
+    """Beside the labels, where every node can reach it; hidden, in case that is inside SOURCE."""
+    folder = f"{posixpath.dirname(labels)}/.labelling-{uuid.uuid4().hex}"
+    try:
+        yield folder
+    finally:
+        if storage.is_local(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        else:
+            storage.remove([f"{folder}/{name}" for name in storage.names_under(folder)])

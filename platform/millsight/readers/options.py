@@ -1,0 +1,25 @@
+"""What the user can tell the reader about a log."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from millsight.errors import UsageError
+from millsight.readers.quantities import UNITS, unit_named
+
+DateOrder: TypeAlias = Literal["day-first", "month-first"]
+DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """``--columns`` (summed, or averaged if currents), ``--rate``, ``--timezone``, ``--date-order`` and ``--unit``."""
+
+    columns: tuple[str, ...] | None = None
+    rate_hz: float | None = None
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.unit is not None and unit_named(self.unit) is None:
+            raise UsageError(f"--unit must be one of {', '.join(UNITS)}, not {self.unit!r}")

@@ -1,0 +1,150 @@
+"""A file's bytes: out of its archive, decompressed, and in blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, TypeAlias, cast
+
+import pyarrow as pa
+
+from millsight.errors import UnusableFileError, raise_if_storage_failed
+from millsight.filesystems import storage
+from millsight.readers import limits
+from millsight.readers.sources import SourceFile
+
+Piece: TypeAlias = tuple[int, int]
+"""A half-open range of bytes, holding the lines that start in it, or of a Parquet file's row groups."""
+
+BLOCK_BYTES = 16 * limits.MB
+_REMOTE_BLOCK_BYTES = limits.MB
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\xfd7zXZ": "xz"}
+_DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_ARROW_DAMAGE = ("zstd decompress", "bz2 decompress", "truncated compressed")  # Arrow raises these as plain OSError.
+
+
+@contextmanager
+def opened(file: SourceFile, *, whole: bool = False) -> Iterator[tuple[IO[bytes], str]]:
+    """A stream of the file's content, and the compression that was undone. ``whole`` if all of it will be read."""
+    try:
+        with ExitStack() as stack:
+            stream = stack.enter_context(_stored(file, whole))
+            if file.member is not None:
+                stream = stack.enter_context(_member(stream, file.member))
+            magic = stream.read(8)
+            stream.seek(0)
+            codec = next((name for mark, name in _CODECS.items() if magic.startswith(mark)), "")
+            if codec:
+                stream = stack.enter_context(_decompressed(stream, codec))
+            yield stream, codec or ("zip" if file.member else "")
+    except (*_DAMAGE, OSError) as error:
+        raise_if_storage_failed(error)
+        if isinstance(error, _DAMAGE) or str(error).lower().startswith(_ARROW_DAMAGE):
+            raise UnusableFileError(f"its compressed data is damaged or cut short ({error})") from None
+        raise
+
+
+def read_rest(stream: IO[bytes], file: SourceFile, compression: str) -> bytes:
+    """All that is left of a stream, within the limits."""
+    blocks: list[bytes] = []
+    total = 0
+    while block := stream.read(BLOCK_BYTES):
+        blocks.append(block)
+        total += len(block)
+        if compression:
+            check_expansion(total, file.size)
+        if max(total, file.size) > limits.WHOLE_BYTES:
+            raise UnusableFileError(f"it is over {limits.WHOLE_BYTES // limits.MB:,} MB, the limit for a cut or table")
+    return b"".join(blocks)
+
+
+def line_blocks(file: SourceFile, encoding: str, piece: Piece | None) -> Iterator[bytes]:
+    """The file, or a piece of it, as blocks of whole lines in UTF-8. Only the file's last line can lack its end."""
+    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+    unfinished = b""
+    for raw in _raw_blocks(file, piece):
+        block = unfinished + (raw if encoding == "utf_8" else decoder.decode(raw).encode())
+        end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r") + 1)
+        block, unfinished = block[:end], block[end:]
+        check_line(len(unfinished))
+        if len(raw) < BLOCK_BYTES:
+            block, unfinished = block + unfinished, b""
+        if block:
+            yield block
+    if unfinished:
+        yield unfinished
+
+
+def check_line(length: int) -> None:
+    if length > limits.LINE_BYTES:
+        raise UnusableFileError(f"it has a line longer than {limits.LINE_BYTES // limits.MB} MB, the limit")
+
+
+def check_expansion(expanded: int, stored: int) -> None:
+    if expanded > max(limits.EXPANSION_FLOOR_BYTES, limits.EXPANSION * stored):
+        raise UnusableFileError(
+            f"it expands to over {limits.EXPANSION} times its size, the limit; if it is real data, unpack it first"
+        )
+
+
+def _raw_blocks(file: SourceFile, piece: Piece | None) -> Iterator[bytes]:
+    with opened(file) as (stream, compression):
+        if compression:
+            total = 0
+            while block := stream.read(BLOCK_BYTES):
+                check_expansion(total := total + len(block), file.size)
+                yield block
+            return
+        start, end = piece or (0, sys.maxsize)
+        length = stream.seek(0, io.SEEK_END)
+
+        def next_line(offset: int) -> int:
+            """Found before the block is read, which then needs no copying to end on a line."""
+            if not 0 < offset < length:
+                return min(offset, length)
+            stream.seek(offset - 1)
+            rest = len(stream.readline(limits.LINE_BYTES + 1))
+            if piece:
+                check_line(rest)
+            return offset - 1 + rest
+
+        start = next_line(start)
+        while start < min(end, length):
+            stop = next_line(min(start + BLOCK_BYTES, end))
+            stream.seek(start)
+            yield stream.read(stop - start)
+            start = stop
+
+
+def _stored(file: SourceFile, whole: bool) -> IO[bytes]:
+    if storage.is_local(file.url):
+        return Path(file.url).open("rb")
+    if file.member is None and file.size <= (limits.WHOLE_BYTES if whole else _REMOTE_BLOCK_BYTES):
+        return io.BytesIO(storage.read_bytes(file.url))  # one request, where a stream makes three
+    filesystem, path = storage.locate(file.url)
+    return cast(IO[bytes], io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)))
+
+
+def _member(stream: IO[bytes], name: str) -> IO[bytes]:
+    archive = zipfile.ZipFile(stream)
+    try:
+        info = archive.getinfo(name)
+        check_expansion(info.file_size, info.compress_size)
+        return archive.open(info)
+    except (KeyError, RuntimeError) as error:
+        raise UnusableFileError(f"it cannot be taken from its archive ({error}); unpack the archive first") from None
+
+
+def _decompressed(stream: IO[bytes], codec: str) -> IO[bytes]:
+    if codec == "gzip":
+        return cast(IO[bytes], gzip.GzipFile(fileobj=stream))
+    if codec == "xz":
+        return cast(IO[bytes], lzma.LZMAFile(stream))
+    return cast(IO[bytes], pa.CompressedInputStream(stream, codec))

@@ -1,1 +1,0 @@
-"""One module per command that runs on Ray. Nothing else imports Ray."""

@@ -1,0 +1,1 @@
+"""From predicted states to intervals, energy, profiles and alerts."""

@@ -1,0 +1,1 @@
+"""The architectures that tell states, and what each sees of a signal."""

@@ -1,0 +1,1 @@
+"""From power logs to each machine's signal on an even time grid, and its scalograms."""

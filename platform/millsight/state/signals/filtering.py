@@ -1,0 +1,36 @@
+"""The state paper's low-pass filter, and windows of the filtered signal."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from millsight.arrays import Floats, Ints
+from millsight.state.signals.trace import run_starts
+from millsight.state.signals.transform import StateTransform
+
+
+def low_pass_taps(*, cutoff_hz: float, rate_hz: float, taps: int) -> Floats:
+    """A sinc under a rectangular window, with a gain of one at 0 Hz."""
+    sinc = np.sinc(2 * cutoff_hz / rate_hz * (np.arange(taps) - taps // 2))
+    return (sinc / sinc.sum()).astype(np.float32)  # type: ignore[no-any-return]
+
+
+def filtered_windows(signal: Floats, centres: Ints, transform: StateTransform) -> Floats:
+    """The low-passed signal around each centre, with the delay removed; shape (centres, window).
+
+    Centres must lie on data. Beyond a gap or an end, the last sample before it is repeated.
+    """
+    taps = low_pass_taps(cutoff_hz=transform.cutoff_hz, rate_hz=transform.rate_hz, taps=transform.taps)
+    windows = np.empty((len(centres), transform.window), np.float32)
+    before = transform.window // 2 + len(taps) // 2
+    after = transform.window + len(taps) - 1 - before
+    for start, stop in pairwise([*run_starts(np.isnan(signal).view(np.int8)), len(signal)]):
+        if len(inside := np.flatnonzero((centres >= start) & (centres < stop))):
+            first, last = centres[inside].min(), centres[inside].max()
+            stretch = signal[max(start, first - before) : min(stop, last + after)]
+            stretch = np.pad(stretch, (max(0, start - first + before), max(0, last + after - stop)), mode="edge")
+            smooth = np.convolve(stretch, taps, mode="valid")
+            windows[inside] = np.lib.stride_tricks.sliding_window_view(smooth, transform.window)[
+                centres[inside] - first
+            ]
+    return windows

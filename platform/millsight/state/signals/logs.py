@@ -1,0 +1,91 @@
+"""The state task's file scope: each log's readings, cleaned and cut into slices. Nothing here needs the grid's rate."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from millsight.arrays import Batch, Floats, Ints
+from millsight.artifacts.slices import Slice
+from millsight.errors import UnusableFileError
+from millsight.readers import LogOptions, Readings, read_log, split_log
+from millsight.readers.sources import SourceFile
+from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns
+from millsight.state.signals.transform import DAY
+from millsight.tasks.work import Piece, Reduced
+
+MAX_GAP_DAYS = 400
+"""A longer silence inside one file is a fault of its clock."""
+_SLICE_ROWS = 2**18
+
+
+@dataclass(frozen=True)
+class LogInfo:
+    """What a slice of a log holds."""
+
+    machine: str
+    clocked: bool
+    unit: str
+    varies: bool
+    """Whether the readings of its whole log do."""
+    period_ns: int
+    first_ns: int
+    last_ns: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class LogReader:
+    info_type = LogInfo
+    options: LogOptions
+    max_gap_s: float
+
+    def pieces(self, file: SourceFile) -> list[Piece]:
+        return list(split_log(file))
+
+    def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
+        for readings in read_log(file, self.options, piece):
+            if not len(readings.time_ns):
+                yield Reduced(None, {}, readings.counts, readings.notes)
+                continue
+            time_ns, values = _without_strays(readings)
+            counts = Counter(readings.counts | {"rows_with_a_stray_time": len(readings.time_ns) - len(time_ns)})
+            about = readings.machine, readings.clocked, readings.unit, bool(values.min() < values.max())
+            for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None]):
+                period_ns = typical_period_ns(time_ns[steady])
+                counts.update(count_gaps(time_ns[steady], period_ns, max_gap_s=self.max_gap_s))
+                for span, arrays in _slices(time_ns[steady], values[steady]):
+                    yield Reduced(LogInfo(*about, period_ns, *span), arrays, dict(counts), readings.notes)
+                    counts.clear()
+
+
+def _slices(time_ns: Ints, values: Floats) -> Iterator[tuple[tuple[int, int, int], Batch]]:
+    for start, stop in pairwise(sorted({*range(0, len(time_ns), _SLICE_ROWS), len(time_ns), *_after(time_ns, DAY)})):
+        times = time_ns[start:stop]
+        span = int(times[0]), int(times[-1]), len(times)
+        yield span, {"steps_ns": np.diff(times, prepend=times[0]), "values": np.ascontiguousarray(values[start:stop])}
+
+
+def times_of(piece: Slice[LogInfo], arrays: Batch) -> Ints:
+    times: Ints = np.cumsum(arrays["steps_ns"]) + piece.info.first_ns
+    return times
+
+
+def _after(time_ns: Ints, gap_ns: int) -> list[int]:
+    """The positions that follow a gap longer than this."""
+    if len(time_ns) < 2 or time_ns[-1] - time_ns[0] <= gap_ns:
+        return []
+    positions: list[int] = (np.flatnonzero(np.diff(time_ns) > gap_ns) + 1).tolist()
+    return positions
+
+
+def _without_strays(readings: Readings) -> tuple[Ints, Floats]:
+    """Drop the odd row from 1970 or 2106 that a logger writes before its clock is set."""
+    bounds = [0, *_after(readings.time_ns, MAX_GAP_DAYS * DAY), len(readings.time_ns)]
+    start, stop = max(pairwise(bounds), key=lambda span: span[1] - span[0])
+    if stop - start < 0.9 * len(readings.time_ns):
+        first, last = readings.time_ns[[bounds[1] - 1, bounds[1]]].astype("datetime64[ns]").astype("datetime64[D]")
+        raise UnusableFileError(f"its clock jumps from {first} to {last}, past the limit of {MAX_GAP_DAYS} days")
+    return readings.time_ns[start:stop], readings.values[start:stop]

@@ -1,0 +1,1 @@
+"""What a pipeline may ask of ``wear`` or ``state``."""

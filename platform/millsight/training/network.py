@@ -1,0 +1,72 @@
+"""Building a network behind its encoder, and predicting with it, on a GPU where there is one."""
+
+import inspect
+import pkgutil
+from collections import OrderedDict
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from millsight.arrays import Floats, Weights
+from millsight.errors import MillsightError
+from millsight.training.architecture import Classifier, ModelInfo
+from millsight.training.encoder import Encoder
+
+
+def device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def mixed_precision(network: nn.Sequential) -> torch.autocast:
+    """Bfloat16 has float32's range, so it needs no loss scaling. Devices without instructions for it use float32."""
+    if torch.cuda.is_available():
+        return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
+    is_native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_native and cast(Encoder, network.encoder).is_large)
+
+
+def build(info: ModelInfo[Any]) -> nn.Sequential:
+    """A freshly seeded network with the parts ``encoder`` and ``body``."""
+    torch.manual_seed(info.config.seed)
+    encoder = info.architecture.view.encoder(info)
+    body = pkgutil.resolve_name(str(info.architecture.learner))
+    offered = info.config.model_dump() | encoder.offers | {"inputs": encoder.inputs, "classes": len(info.classes)}
+    arguments = {name: offered[name] for name in inspect.signature(body).parameters if name in offered}
+    network = nn.Sequential(OrderedDict(encoder=encoder, body=body(**arguments)))
+    network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def to_arrays(tensors: dict[str, Tensor]) -> Weights:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+def to_tensors(arrays: Weights) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in arrays.items()}
+
+
+def load(info: ModelInfo[Any], weights: Weights) -> nn.Sequential:
+    network = build(info).eval()
+    try:
+        network.load_state_dict(to_tensors(weights))
+    except RuntimeError as error:
+        raise MillsightError(f"The model's weights are not those of the {info.arch} in its manifest.") from error
+    return network
+
+
+def classifier(info: ModelInfo[Any], weights: Weights) -> Classifier:
+    network = load(info, weights)
+    codes, classes = info.codes, len(info.architecture.view.classes)
+
+    @torch.inference_mode()
+    def classify(x: Floats) -> Floats:
+        with mixed_precision(network):
+            batches = to_tensors({"x": x})["x"].split(cast(Encoder, network.encoder).batch_size)
+            known = torch.cat([network(batch.to(device())).float().softmax(1) for batch in batches]).cpu().numpy()
+        probabilities = np.zeros((len(x), classes, *known.shape[2:]), np.float32)
+        probabilities[:, codes] = known
+        return probabilities
+
+    return classify

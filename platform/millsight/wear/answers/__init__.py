@@ -1,0 +1,1 @@
+"""From estimated wear to what a shop should do."""

@@ -1,0 +1,113 @@
+"""Remaining life: how many cuts a tool has left, and which tools to change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from millsight.arrays import Floats, Ints
+from millsight.wear.signals.tool import History
+
+ACTIONS = ("change now", "change soon", "check the signals", "keep", "replaced")
+"""Most urgent first."""
+
+SOON = 0.1
+"""The share of a tool's life that counts as its end."""
+
+MOST_CURVES = 24
+CURVE_POINTS = 64
+REACH = 1.5
+"""A curve is extended to this multiple of its last measured wear, and no further."""
+
+PACE_SPREAD = 0.15
+"""How far, in log units, a tool typically runs through a training tool's curve faster or slower."""
+
+PACES = 61
+CUTS_AT_ONCE = 256
+IMPLAUSIBLE = 5
+"""A tool more than this many standard errors from every hypothesis has no estimate."""
+
+
+def fit_curves(histories: Sequence[History]) -> Floats:
+    """The measured wear curves, shape (curves, 2, points): rising cut numbers, and wear in µm that never falls.
+
+    Each starts unworn at cut 0. Its last point extends it to ``REACH``, at its late rate or, if faster, its mean rate.
+    """
+    curves = []
+    for history in histories:
+        known = np.isfinite(history.wear_um) & (history.cuts > 0)
+        cuts = np.append(0, history.cuts[known])
+        wear = np.maximum.accumulate(np.append(0, history.wear_um[known]))
+        if wear[-1] > 0:
+            ages = cuts[-1] * np.linspace(0, 1, CURVE_POINTS - 1) ** 2  # dense during the break-in
+            late_rate = (wear[-1] - np.interp(0.75 * cuts[-1], cuts, wear)) / (0.25 * cuts[-1])
+            end = cuts[-1] + (REACH - 1) * wear[-1] / max(late_rate, wear[-1] / cuts[-1])
+            curves.append([np.append(ages, end), np.append(np.interp(ages, cuts, wear), REACH * wear[-1])])
+    curves.sort(key=lambda curve: curve[1][-1] / curve[0][-1])
+    spaced = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVES)).round().astype(int)
+    return np.array([curves[index] for index in spaced]).reshape(-1, 2, CURVE_POINTS)
+
+
+def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, limit_um: float) -> Floats:
+    """Whole cuts until wear reaches the limit: the median, 5% and 95% points, shape (3, cuts).
+
+    A hypothesis is one of the ``curves`` run at some pace. It is weighed by how near it passes to ``wear_um`` at that
+    cut, whose standard error is ``error_um``; an infinite error leaves only the cut number to go by. Rows do not
+    depend on one another. NaN where no curve reaches the limit, or the tool is unlike all of them.
+    """
+    result = np.full((3, len(cuts)), np.nan)
+    curves = curves[curves[:, 1, -1] >= limit_um]
+    if len(curves):
+        quantiles = (np.arange(PACES) + 0.5) / PACES
+        stretches = (quantiles / (1 - quantiles)) ** PACE_SPREAD  # log-logistic, so equally likely
+        lives = np.concatenate([stretches * np.interp(limit_um, wear, ages) for ages, wear in curves])
+        order = np.argsort(lives)
+        for start in range(0, len(cuts), CUTS_AT_ONCE):
+            rows = slice(start, start + CUTS_AT_ONCE)
+            expected = np.hstack([np.interp(cuts[rows, None] / stretches, ages, wear) for ages, wear in curves])
+            misfit = np.abs(expected[:, order] - wear_um[rows, None]) / error_um[rows, None]
+            belief = np.cumsum((1 + misfit**2 / 4) ** -2.5, axis=1)  # Student's t, 4 degrees of freedom
+            picks = [np.argmax(belief >= share * belief[:, -1:], axis=1) for share in (0.5, 0.05, 0.95)]
+            left = np.ceil(np.maximum(lives[order][picks] - cuts[rows], 0))
+            result[:, rows] = np.where(misfit.min(axis=1) <= IMPLAUSIBLE, left, np.nan)
+    worn = wear_um >= limit_um
+    result[:2, worn] = 0
+    result[::2, ~worn] = np.maximum(result[::2, ~worn], 1)
+    return result
+
+
+def tool_table(cuts: pl.DataFrame, *, limit_um: float, is_retired: pl.Expr | bool = False) -> pl.DataFrame:
+    """Each tool's latest row of ``cuts``, with ``limit_um`` and an ``action``. The most urgent tool comes first.
+
+    Change now: wear has reached the limit or, with no wear estimate, the stage is severe. Change soon: wear may have
+    reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe. Check the signals: the
+    cut could not be judged, which a confidence of 0 marks. Replaced: a fresh tool has taken its place.
+    """
+    wear, left = pl.col("wear_um"), pl.col("cuts_left")
+    severe = pl.col("stage") == "severe"
+    near_the_end = (wear >= (1 - SOON) * limit_um) | (left <= SOON * (pl.col("cut") + left))
+    now, soon, check, keep, replaced = map(pl.lit, ACTIONS)
+    action = (
+        pl.when(is_retired)
+        .then(replaced)
+        .when(pl.col("confidence") == 0)
+        .then(check)
+        .when((wear >= limit_um) | (wear.is_null() & severe))
+        .then(now)
+        .when((pl.col("wear_high_um") >= limit_um) | near_the_end | severe)
+        .then(soon)
+        .otherwise(keep)
+    )
+    return (
+        cuts.sort("cut", maintain_order=True)
+        .unique("tool", keep="last")
+        .select("tool", pl.exclude("tool"), limit_um=pl.lit(limit_um, pl.Float64), action=action)
+        .sort(
+            pl.col("action").cast(pl.Enum(ACTIONS)),
+            left,
+            wear,
+            "tool",
+            descending=[False, False, True, False],
+            nulls_last=True,
+        )
+    )

@@ -1,0 +1,86 @@
+"""What a wear classifier sees of a tool: runs of windows, or one vector a cut."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from millsight.arrays import Batch, Floats, Ints
+from millsight.errors import MillsightError
+from millsight.training.architecture import Classifier, ModelInfo, View
+from millsight.training.sampler import pick
+from millsight.vocabulary import STAGES
+from millsight.wear.models.regression import Method
+from millsight.wear.signals import samples
+from millsight.wear.signals.cuts import WearTransform
+from millsight.wear.signals.features import SAMPLE_WINDOWS, sample_starts, samples_at
+from millsight.wear.signals.tool import History
+
+if TYPE_CHECKING:
+    from millsight.training.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Windows(View):
+    """The wear paper's sample: 100 consecutive windows of one cut."""
+
+    classes = STAGES
+    regression: Method | None = None
+
+    def check(self, info: ModelInfo[Any]) -> None:
+        if not info.transform["channels"]:
+            raise MillsightError(f"{info.arch} needs raw cuts, and this dataset was made from a table of statistics.")
+
+    def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
+        history = samples.from_table(rows, WearTransform(**info.transform))
+        windows, cuts = _windows(history, info), pick(history.stages, quota, rng)
+        starts = rng.integers([max(1, windows[cut].shape[-1] - SAMPLE_WINDOWS + 1) for cut in cuts])
+        x = [samples_at(windows[cut], [start]) for cut, start in zip(cuts, starts.tolist(), strict=True)]
+        return {"x": np.concatenate(x), "y": history.stages[cuts], "id": (cuts << 20) + starts}
+
+    def classify(self, history: History, info: ModelInfo[Any], classifier: Classifier) -> Floats:
+        """A cut's probabilities are the mean over its samples, and 0 where its windows are not at hand."""
+        windows = _windows(history, info)
+        x = [samples_at(cut, sample_starts(cut)) for cut in windows if cut.size]
+        of_cut = np.split(classifier(np.concatenate(x)), np.cumsum([len(cut) for cut in x])[:-1])
+        probabilities = np.zeros((len(windows), of_cut[0].shape[1]), of_cut[0].dtype)
+        probabilities[[cut.size > 0 for cut in windows]] = [cut.mean(0) for cut in of_cut]
+        return probabilities
+
+    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+        from millsight.wear.models.encoder import WindowScaler
+
+        return WindowScaler(info.config, channels=len(info.transform["channels"]))
+
+
+@dataclass(frozen=True)
+class WholeCuts(View):
+    """One vector a cut. Every labelled cut is an example; the learner weighs the classes."""
+
+    features: Callable[[History], Floats]
+    regression: Method | None
+    classes = STAGES
+
+    def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
+        history = samples.from_table(rows, WearTransform(**info.transform))
+        batch = {"x": self.features(history), "y": history.stages, "id": np.arange(len(history.cuts))}
+        return {name: array[history.stages >= 0] for name, array in batch.items()}
+
+    def classify(self, history: History, info: ModelInfo[Any], classifier: Classifier) -> Floats:
+        return classifier(self.features(history))
+
+
+def cut_numbers(history: History) -> Floats:
+    return history.cuts[:, None].astype(np.float64)
+
+
+def plain_statistics(history: History) -> Floats:
+    return history.statistics[:, history.plain_columns]
+
+
+def _windows(history: History, info: ModelInfo[Any]) -> list[Floats]:
+    if not history.windows:
+        raise MillsightError(f"{info.arch} needs raw cuts, and {history.files[0]} is a table of statistics.")
+    return history.windows

@@ -1,0 +1,1 @@
+"""From raw cuts to each tool's features and labels."""
