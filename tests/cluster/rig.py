@@ -84,7 +84,8 @@ def start(command, *, env=None, **options):
 
 def printed_so_far(process):
     process.so_far = getattr(process, "so_far", "")
-    while select.select([process.stdout], [], [], 0)[0] and (more := os.read(process.stdout.fileno(), 65536)):
+    pipes = [] if process.stdout.closed else [process.stdout]
+    while select.select(pipes, [], [], 0)[0] and (more := os.read(process.stdout.fileno(), 65536)):
         process.so_far += more.decode()
     return process.so_far
 

@@ -54,7 +54,7 @@ def test_a_torn_run_starts_again_its_workers_meet_in_a_file_and_ctrl_c_is_given_
     handler = signal.getsignal(signal.SIGINT)
     trainer = TorchTrainer(
         lambda: (dist.get_world_size(), "MASTER_PORT" in os.environ),
-        torch_config=internals.torch_config(is_embedded=True),
+        torch_config=internals.torch_config(),
         scaling_config=ScalingConfig(num_workers=2, resources_per_worker={"CPU": 0.5}),
         run_config=RunConfig(name="run", storage_path=str(tmp_path)),
     )

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel
 
 from millsight.cluster import internals
-from millsight.cluster.connection import EMBEDDED, connect
+from millsight.cluster.connection import connect
 from millsight.config.checking import check
 from millsight.errors import MillsightError, UsageError
 
@@ -50,7 +50,7 @@ class Capacity:
         import ray
 
         present = cls([(_usable(node["Resources"]), 1) for node in ray.nodes() if node["Alive"]])
-        if EMBEDDED in os.environ or internals.started_here():  # a private Ray
+        if internals.EMBEDDED in os.environ or internals.started_here():  # a private Ray
             return present
         if text := os.environ.get(NODE_TYPES):
             return cls.of_config({"available_node_types": yaml.safe_load(text)}, where=f"{NODE_TYPES}: ")

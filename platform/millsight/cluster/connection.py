@@ -25,8 +25,6 @@ _SETTINGS = _QUIET | {
 _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 """Never keys: a runtime environment shows in Ray's logs and dashboard."""
-EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
-"""Set in the environment of the embedded Ray's workers."""
 
 
 def is_at_hand() -> bool:
@@ -58,7 +56,7 @@ def _start() -> None:
     inherited = (
         _ONE_THREAD
         | allocator.ENVIRONMENT
-        | {EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+        | {internals.EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     )
     inherited["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # one process fewer: nobody reclaims this node
     gpus = None if sys.platform == "linux" else 0  # Ray counts Apple's GPU, which CUDA cannot use

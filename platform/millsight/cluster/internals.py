@@ -12,6 +12,9 @@ from typing import Any
 
 from millsight.filesystems import storage
 
+EMBEDDED = "MILLSIGHT_EMBEDDED_RAY"
+"""Set in the environment of the embedded Ray's workers, and not in the driver's."""
+
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
@@ -83,7 +86,7 @@ def clear_torn_run(folder: str) -> None:
         storage.remove([snapshot])
 
 
-def torch_config(*, is_embedded: bool) -> Any:
+def torch_config() -> Any:
     """On the embedded Ray, workers meet in a file: torch's own store listens on every interface, for anyone.
 
     A lone worker has nobody to meet.
@@ -93,7 +96,7 @@ def torch_config(*, is_embedded: bool) -> Any:
 
     class Backend(_TorchBackend):
         def on_start(self, worker_group: Any, backend_config: Any) -> None:
-            if (size := len(worker_group)) > 1 and not is_embedded:
+            if (size := len(worker_group)) > 1 and EMBEDDED not in os.environ:
                 super().on_start(worker_group, backend_config)
             elif size > 1:
                 url = f"file://{_node().get_session_dir_path()}/rendezvous-{uuid.uuid4().hex}"

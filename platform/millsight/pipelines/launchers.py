@@ -1,7 +1,6 @@
 """The two ways to run a training job: on Ray Train, fed by Ray Data, or as a plain call where that would end sooner."""
 
 import logging
-import os
 import tempfile
 import threading
 import traceback
@@ -138,7 +137,7 @@ def on_ray_train(
     path, filesystem = connection.for_ray(folder)
     trainer = TorchTrainer(
         lambda: _train_on_worker(job, staging, need),  # type: ignore[arg-type]
-        torch_config=internals.torch_config(is_embedded=connection.EMBEDDED in os.environ),
+        torch_config=internals.torch_config(),
         scaling_config=ScalingConfig(num_workers=job.workers, use_gpu="GPU" in need, resources_per_worker=need),
         run_config=RunConfig(
             name="run",
