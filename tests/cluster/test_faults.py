@@ -16,6 +16,7 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
+import millsight
 from cluster.rig import PATIENCE_S, cli, error_line, family, kill, printed_so_far, succeed, wait_for
 from millsight.artifacts.artifact import PART_NAME, Artifact
 from millsight.filesystems import storage
@@ -60,10 +61,11 @@ def follow(driver, progress, *, until):
 
 
 @pytest.fixture(scope="module")
-def earlier(fleet, cutters, tmp_path_factory):
+def earlier(fleet, tmp_path_factory):
     """Another tool's cuts, and the hour before the fleet's logs begin."""
     folder = tmp_path_factory.mktemp("earlier")
     (folder / "cuts/old").mkdir(parents=True)
+    millsight.simulate("cutters", cutters := tmp_path_factory.mktemp("other"), cuts=8, rows=600, seed=1)
     for cut in range(1, 9):
         shutil.copy(cutters / f"c1/c1/c_1_{cut:03}.csv", folder / f"cuts/old/{cut}.csv")
     for log in fleet.glob("logs/*/*.csv"):
