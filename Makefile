@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.venv/tools/bin"
 
@@ -23,7 +23,9 @@ check: setup
 	$(BIN)/mypy
 
 bench: setup
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@# One of the alternatives needs Numba, which needs an older NumPy.
+	grep -v ^numpy= constraints.txt > .venv/bench.txt
+	$(BIN)/pip install --quiet --constraint .venv/bench.txt --editable '.[bench]'
 	$(WITH_TOOLS) $(BIN)/python -m benchmarks.speed $(CASES)
 
 faults: setup

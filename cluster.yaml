@@ -58,8 +58,8 @@ setup_commands:
     for try in $(seq 180); do
     sudo apt-get update -qq && sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes python3-venv && exit 0;
     sleep 5; done; exit 1
-  - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv==0.14.0
-  - test -d ~/venv || ~/uv/bin/uv venv --python 3.11.7 ~/venv
+  - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv==0.14.1
+  - test -d ~/venv || ~/uv/bin/uv venv --python 3.14.8 ~/venv
   - cd ~/millsight && ~/uv/bin/uv pip install --python ~/venv -c constraints.txt -r pyproject.toml --extra aws --extra tdms
   - grep -q venv/bin/activate ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands: []

@@ -219,7 +219,7 @@ def test_a_network_with_nothing_held_out_has_its_curve_and_attention(show, tmp_p
         output.commit(manifest.model_copy(update={"details": details, "parts": parts}))
     tab = show(tmp_path)
     assert "there is no score" in tab.inner_text(".finding")
-    assert texts(tab, "h2") == ["Learning curve", "Attention", "About the data"]
+    assert texts(tab, "h2") == ["Learning curves", "Attention", "About the data"]
     assert tab.locator(f"{section('Attention')} .scatterlayer .point").count() == 3 * 84
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from benchmarks.speed.harness import Bench
 
 CASES = ("cuts", "scalograms", "alexnet", "cca_cnn", "sweep", "scoring", "workers", "interfaces", "growth", "nights")
+ON_REQUEST = ("gpu", "cores")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE", help=", ".join(CASES))
+parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE", help=", ".join(CASES + ON_REQUEST))
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--phm2010", type=Path, help="PHM2010's raw cuts; by default 1 GB of them is simulated")
 parser.add_argument("--work", type=Path, default=Path("build/bench"), help="where inputs are made and kept")

@@ -42,7 +42,7 @@ def train(
     optimizer = torch.optim.Adam(network.train().parameters(), learning_rate)
     for x, y in batches:
         optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=bfloat16):
             loss = nn.functional.cross_entropy(network(x), y)
         loss.backward()
         optimizer.step()

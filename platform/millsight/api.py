@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from millsight.errors import UsageError, plain_errors
 
@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from millsight.config.settings import FitSettings
     from millsight.outcome import Outcome
 
-Folder: TypeAlias = str | Path | None
+type Folder = str | Path | None
 """A path or an fsspec URL."""
-S = TypeVar("S", bound="BaseModel")
 
 
 @plain_errors()
@@ -164,7 +163,7 @@ def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
 
 
 @dataclass(frozen=True)
-class _Call(Generic[S]):
+class _Call[S: "BaseModel"]:
     """A command's work on one source."""
 
     at: dict[str, str]
@@ -174,7 +173,9 @@ class _Call(Generic[S]):
     """Empty unless the plant's file names the source."""
 
 
-def _calls(kind: type[S], options: dict[str, Any], task: str | None, /, **folders: Folder) -> list[_Call[S]]:
+def _calls[S: "BaseModel"](
+    kind: type[S], options: dict[str, Any], task: str | None, /, **folders: Folder
+) -> list[_Call[S]]:
     from millsight.config.plant import Plant
 
     plant = Plant(options.get("config"))

@@ -1,19 +1,19 @@
 """The arrays that pass between modules."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
 
-Batch: TypeAlias = dict[str, NDArray[Any]]
+type Batch = dict[str, NDArray[Any]]
 """Examples, one per row of each array: inputs ``x``, classes ``y`` (-1 for none) and whatever a view adds."""
 
-Weights: TypeAlias = dict[str, NDArray[Any]]
+type Weights = dict[str, NDArray[Any]]
 """Everything fitted, as numeric arrays that safetensors can store."""
 
 
@@ -21,7 +21,7 @@ def concatenate(batches: list[Batch]) -> Batch:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def take(batch: Batch, rows: Ints | Bools) -> Batch:
+def take(batch: Batch, rows: Ints | Bools | slice) -> Batch:
     return {name: array[rows] for name, array in batch.items()}
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -75,6 +76,11 @@ def test_a_dataset_trains_the_same_model(released, tmp_path, task):
             task, root / "cuts", tmp_path / "dataset", labels=root / "wear.csv", wear_limit_um=150, window=10
         )
     options = {"arch": arch, "holdout": old.details["held_out"], "training": {arch: {"trees": 5}}}
+    if task == "state":  # format 1 sampled its wavelets more coarsely, so its scalograms are only close to today's
+        options["training"][arch]["features"] = "statistical"
+        tables = (millsight.inspect(each / "dataset").table("scalograms") for each in (root, tmp_path))
+        before, now = (np.exp(rows["log_magnitude"].to_numpy().astype(float)) for rows in tables)
+        np.testing.assert_allclose(before, now, atol=0.01 * now.max())
     one, other = (millsight.train(each / "dataset", each / "model", **options) for each in (root, tmp_path))
     assert one.metrics["confusion"] == other.metrics["confusion"]
 

@@ -24,11 +24,14 @@ def steps(caplog):
 
 
 def assert_same_tables(folder, other):
-    """As a plain reader sees them, without the manifest."""
+    """As a plain reader sees them, without the manifest. It finds machines in the order of their parts' checksums."""
     names = sorted({path.parent.name for path in folder.glob("*/*.parquet")})
     assert names == sorted({path.parent.name for path in other.glob("*/*.parquet")})
     for name in names:
-        assert_frame_equal(pl.read_parquet(folder / name), pl.read_parquet(other / name))
+        tables = (pl.read_parquet(each / name) for each in (folder, other))
+        assert_frame_equal(
+            *(rows.sort("machine", maintain_order=True) if "machine" in rows else rows for rows in tables)
+        )
 
 
 def test_preprocess_redoes_only_what_changed(steps, cutters, work, tmp_path):

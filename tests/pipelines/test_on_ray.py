@@ -71,7 +71,7 @@ def test_two_workers_on_ray_train_take_the_steps_of_one_in_a_plain_call(two_cpus
 def test_an_error_that_must_recur_is_not_tried_again(wear_dataset, tmp_path):
     job = plan(wear_dataset, "cnn", ["c1"], examples=8, epochs=1)
 
-    class Misshapen(type(job.info.architecture.view)):
+    class Misshapen(type(job.info.view)):
         def encoder(self, info):
             (tmp_path / f"try-{os.getpid()}").touch()
             raise ValueError("a bad shape")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from millsight.config.settings import PreprocessSettings
 from millsight.state.signals.filtering import filtered_windows
 from millsight.state.signals.grid import to_grid, typical_period_ns
-from millsight.state.signals.scalogram import log_scalograms, scales_of
-from millsight.state.signals.transform import SECOND, StateTransform, kept_times
+from millsight.state.signals.scalogram import log_scalogram_along, log_scalograms, scales_of
+from millsight.state.signals.transform import SECOND, StateTransform, kept_times, precision_for
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
 
@@ -74,3 +74,36 @@ def test_the_rate_is_seen_through_jitter_and_dropouts(rate_hz):
     ticks = np.flatnonzero(rng.random(3000) > 0.05)
     time_ns = ((ticks + rng.uniform(-0.1, 0.1, len(ticks))) * SECOND / rate_hz).astype(np.int64)
     assert typical_period_ns(time_ns) == round(SECOND / rate_hz)
+
+
+@pytest.mark.parametrize("window", [64, 256, 1000, 8192])
+def test_scalograms_equal_the_analytic_morlet_response(window):
+    """To a tone, and to noise, which shows any stripes. PyWavelets averages its wavelet over each sample's interval."""
+    settled, time = transform(window=window), np.arange(window)
+    signal = np.random.default_rng(0).normal(size=window) + 3 * np.sin(2 * np.pi * time / window**0.6)
+    signal -= signal.mean()
+    frequencies = np.fft.fftfreq(16 * window) + np.arange(-1, 2)[:, None]  # with the aliases that sampling folds in
+    ours = log_scalograms(torch.from_numpy(signal[None]).float(), settled)[0].exp().numpy()
+    for row, scale in zip(ours, scales_of(settled), strict=True):
+        morlet = np.sqrt(scale) * np.exp(-1.5 * np.pi**2 * (scale * frequencies - 1) ** 2) * np.sinc(frequencies)
+        stretched = int(16 * scale) + 1
+        delay = 8 * scale + (stretched - 2) // 2 + 1.5 - stretched  # PyWavelets centres its kernel to within a sample
+        response = (morlet * np.exp(2j * np.pi * frequencies * delay)).sum(0)
+        expected = np.abs(np.fft.ifft(np.fft.fft(signal, 16 * window) * response))[kept_times(window)]
+        np.testing.assert_allclose(row, expected, atol=0.02 * expected.max())
+
+
+@pytest.mark.parametrize("rate_hz", [2.0, 20.0, 250.0])
+def test_the_transform_along_a_signal_is_pywavelets_wherever_it_is_cut(rate_hz):
+    settled, steps = transform(rate_hz), 64
+    signal = np.random.default_rng(0).normal(900, 40, 5 * steps * settled.step)
+    period = steps * settled.step // 8
+    scales = np.geomspace(2.5, period, settled.scales)
+    expected = np.abs(pywt.cwt(signal - 900, scales, settled.wavelet, precision=precision_for(period))[0])
+    expected = expected[:, settled.step // 2 :: settled.step]
+    for first, last in ((0, 5 * steps), (steps + 3, 3 * steps + 3)):
+        stretch = torch.from_numpy(signal[None, first * settled.step : last * settled.step]).float()
+        ours = log_scalogram_along(stretch, settled, window_steps=steps)[0, :, steps // 2 : -steps // 2].exp()
+        np.testing.assert_allclose(
+            ours, expected[:, first + steps // 2 : last - steps // 2], atol=2e-3 * expected.max()
+        )

@@ -78,6 +78,6 @@ def test_ten_times_the_machines_give_ten_times_the_examples(state_dataset):
 def test_the_leaky_split_puts_copies_on_both_sides(state_dataset):
     job = plan(state_dataset, "linear", ["m01", "m02"], (), "paper-leaky", examples=100, distinct_examples=20, epochs=3)
     train, test = (concatenate(list(job.sampler.fixed_set(is_test=side))) for side in (False, True))
-    assert (len(train["y"]), len(test["y"])) == (480, 120)
+    assert (len(train["y"]), len(test["y"])) == (400, 100)  # of five states
     assert np.isin(test["id"], train["id"]).mean() > 0.9
     assert np.isin(concatenate(stream(job))["id"], train["id"]).all()

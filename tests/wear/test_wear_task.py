@@ -64,10 +64,10 @@ def test_cca_cnn_withstands_another_sensor_gain(wear_dataset):
     dataset, job = Artifact.open(str(wear_dataset)), plan(wear_dataset, "cca-cnn", ["c1", "c4"], examples=200, epochs=4)
     model = Model(job.info, job.fit()[0], {})
     (history,) = job.task.restore(dataset.table("samples").filter(group="c6"), dataset.manifest.settings)
-    plain = model.info.architecture.view.classify(history, model.info, model.classify).argmax(1)
+    plain = model.info.view.classify(history, model.info, model.classify).argmax(1)
     gains = np.array([1, 1, 1] * 3 + [2, 2, 4] * 3 + [1, 1, 1], np.float32)[:, None]  # vibration doubled
     history.windows[:] = [cut * gains for cut in history.windows]
-    louder = model.info.architecture.view.classify(history, model.info, model.classify).argmax(1)
+    louder = model.info.view.classify(history, model.info, model.classify).argmax(1)
     assert (plain == history.stages).mean() > 0.7
     assert (louder == plain).mean() > 0.9
 

@@ -19,7 +19,7 @@ OUTPUT_MARKER = ".millsight"
 """The file that marks a folder as one of our outputs, which is never read as a source."""
 HISTORY = "history/"
 """The tables below this folder are the records from which results are kept up to date."""
-PART_NAME = rf"({HISTORY})?[a-z_]+/([0-9-]+-)?[0-9a-f]{{24}}\.(parquet|safetensors)"
+PART_NAME = rf"({HISTORY})?[a-z_]+/([0-9-]+-)?[0-9a-f]{{24}}\.(parquet|safetensors|tfevents)"
 
 Kind = Literal["dataset", "model", "results", "evaluation", "sweep"]
 

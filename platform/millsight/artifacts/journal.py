@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
@@ -15,7 +15,6 @@ from millsight.artifacts.staging import WORK, Result
 from millsight.filesystems import storage
 
 PAGE = rf"{WORK}/journal/\w+\.json"
-R = TypeVar("R", bound=Result)
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -36,7 +35,7 @@ class Journal:
         self.named = {name for record in self._records.values() for name in record.files}
         """Every file that earlier runs recorded as theirs."""
 
-    def recall(self, key: str, kind: type[R]) -> R | None:
+    def recall[R: Result](self, key: str, kind: type[R]) -> R | None:
         """Work that this run or an earlier one finished, whether or not it was committed."""
         self._used.add(key)
         if not (entry := self._records.get(key)):

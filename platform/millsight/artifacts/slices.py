@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import safetensors.numpy
@@ -11,11 +11,9 @@ import safetensors.numpy
 from millsight.arrays import Batch
 from millsight.filesystems import storage
 
-Info = TypeVar("Info", covariant=True)
-
 
 @dataclass(frozen=True)
-class Slice(Generic[Info]):
+class Slice[Info]:
     """A reduced part of one raw file. The driver plans with ``info``; only workers load the arrays."""
 
     file: str

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -25,6 +25,8 @@ def from_array(array: pa.Array, kind: Any) -> list[Any]:
 @cache
 def arrow_type(kind: Any) -> pa.DataType:
     """Of a scalar, a list, a dict, a class with typed fields, or any of those or None."""
+    if isinstance(kind, TypeAliasType):
+        return arrow_type(kind.__value__)
     origin, arguments = get_origin(kind) or kind, [each for each in get_args(kind) if each is not NoneType]
     if kind in _SCALARS:
         return _SCALARS[kind]

@@ -4,21 +4,19 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from millsight.artifacts.artifact import OUTPUT_MARKER
-from millsight.artifacts.journal import R
 from millsight.artifacts.output import Output
+from millsight.artifacts.staging import Result
 from millsight.cluster import arrow, connection, internals
 from millsight.cluster.capacity import Capacity
 from millsight.cluster.progress import progress
 from millsight.cluster.sharing import require_visible
 from millsight.errors import MillsightError
 from millsight.tasks.work import Job
-
-T = TypeVar("T")
 
 MB = 2**20
 _LEAST_TASK, _MOST_TASK = 8 * MB, 128 * MB
@@ -29,7 +27,7 @@ _RETRIES = 5
 """After a lost worker. Ray's default is to retry for ever."""
 
 
-def map_tasks(
+def map_tasks[T, R: Result](
     work: Callable[[T], R],
     jobs: Sequence[Job[T]],
     returns: type[R],
@@ -42,7 +40,7 @@ def map_tasks(
     return map_batches(lambda items: list(map(work, items)), jobs, returns, output, title=title, networks=networks)
 
 
-def map_batches(
+def map_batches[T, R: Result](
     work: Callable[[list[T]], list[R]],
     jobs: Sequence[Job[T]],
     returns: type[R],
@@ -67,7 +65,9 @@ def map_batches(
     return [result for job in jobs if (result := results[job.key])]
 
 
-def _on_threads(work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks: bool) -> Iterator[dict[str, R]]:
+def _on_threads[T, R: Result](
+    work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks: bool
+) -> Iterator[dict[str, R]]:
     """A network computes on every core by itself. Other jobs often wait, for storage or for Polars' own threads."""
 
     def task(pack: list[Job[T]]) -> dict[str, R]:
@@ -78,7 +78,7 @@ def _on_threads(work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks
         yield from (pool.map if threads > 1 and len(jobs) > 1 else map)(task, _packs(jobs, threads))
 
 
-def _on_ray(
+def _on_ray[T, R: Result](
     work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks: bool, returns: type[R], folder: str
 ) -> Iterator[dict[str, R]]:
     capacity, kind = Capacity.of_cluster(), type(jobs[0].item)
@@ -119,7 +119,7 @@ def _on_ray(
         ) from error
 
 
-def _packs(jobs: list[Job[T]], cpus: float) -> list[list[Job[T]]]:
+def _packs[T](jobs: list[Job[T]], cpus: float) -> list[list[Job[T]]]:
     """Several tasks for each CPU, within limits that keep a task's overhead and its memory small."""
     size = min(max(int(sum(job.cost for job in jobs) / (4 * cpus)), _LEAST_TASK), _MOST_TASK)
     packs: list[list[Job[T]]] = []

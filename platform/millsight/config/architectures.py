@@ -33,6 +33,16 @@ Space = dict[str, Range | Annotated[list[Any], Field(min_length=1)]]
 class ModelConfig(Checked):
     seed: NonNegativeInt = 0
 
+    @property
+    def classes_left_out(self) -> tuple[str, ...]:
+        """Those that it is neither trained nor tested on."""
+        return ()
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """A stored config in today's terms."""
+        return stored
+
 
 class SampledConfig(ModelConfig):
     """For a model that is fitted on a balanced draw, and not on every labelled sample."""
@@ -41,6 +51,10 @@ class SampledConfig(ModelConfig):
     """Of each class, spread evenly over the training groups. A network's are drawn afresh each epoch."""
     distinct_examples: PositiveInt | None = None
     """If set, ``examples`` are a fixed set, of repeats of only this many a class, as in the papers."""
+
+    @property
+    def has_copies(self) -> bool:
+        return self.distinct_examples not in (None, self.examples)
 
 
 class NetworkConfig(SampledConfig):
@@ -61,6 +75,11 @@ class GainConfig(NetworkConfig):
     augment: Literal["none", "gain"] = "gain"
     gain_spread: NonNegativeFloat = 0.15
     """The standard deviation of the natural log of the gain."""
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 took any kind of augmentation for any architecture, and applied the architecture's own."""
+        return stored | {"augment": "none" if stored["augment"] == "none" else "gain"}
 
 
 class ForestConfig(ModelConfig):
@@ -109,25 +128,48 @@ class DrafterConfig(NetworkConfig):
     is_adamw, max_gradient_norm = True, 1.0
 
 
-class ImageConfig(NetworkConfig):
-    augment: Literal["none", "paper"] = "paper"
+class StatePaperConfig(NetworkConfig):
+    """For the networks that the state paper compares."""
+
+    five_states: bool = False
+    """Leave out ``off``, which the paper does not have."""
+
+    @property
+    def classes_left_out(self) -> tuple[str, ...]:
+        return ("off",) if self.five_states else ()
+
+
+class ImageConfig(StatePaperConfig):
+    window_steps: Annotated[int, Field(ge=16, le=400, multiple_of=4)] | None = 384
+    """A step is about a quarter of a second. With none, the pictures are the dataset's stored scalograms."""
+    features: Literal["wavelet", Features] = "wavelet"
+    """Any other than the wavelet transform is a vector, laid out as a picture."""
+    augment: Literal["none", "gain", "paper"] = "gain"
+    gain_spread: NonNegativeFloat = 0.3
     paper_inputs: bool = False
     """Scale each image by itself, and leave out the power level."""
 
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1's image networks all took the stored scalograms."""
+        return stored if "window_steps" in stored else stored | {"window_steps": None, "features": "wavelet"}
+
 
 class LeNet5Config(ImageConfig):
-    epochs: PositiveInt = 4
+    examples: PositiveInt = 1000
+    batch_size: BatchSize = 32
     learning_rate: PositiveFloat = 3e-3
 
 
 class ResNet18Config(ImageConfig):
-    examples: PositiveInt = 400
-    epochs: PositiveInt = 2
+    examples: PositiveInt = 150
     batch_size: BatchSize = 16
 
 
-class AlexNetConfig(ResNet18Config):
-    learning_rate: PositiveFloat = 1e-4
+class AlexNetConfig(ImageConfig):
+    examples: PositiveInt = 400
+    batch_size: BatchSize = 32
+    learning_rate: PositiveFloat = 2e-4
     dropout: Chance = 0.5
 
 
@@ -135,7 +177,7 @@ class FeaturesConfig(SampledConfig):
     features: Features = "engineered"
 
 
-class LinearConfig(NetworkConfig, FeaturesConfig):
+class LinearConfig(StatePaperConfig, FeaturesConfig):
     epochs: PositiveInt = 20
     learning_rate: PositiveFloat = 3e-2
 
@@ -152,5 +194,5 @@ class StateForestConfig(ForestConfig, FeaturesConfig):
 ALL_FIELDS = {
     name for config in (CcaCnnConfig, UNetConfig, AlexNetConfig, StateForestConfig) for name in config.model_fields
 }
-STRUCTURE = {"width", "features", "paper_inputs", "pooling", "sigmoid_output"}
+STRUCTURE = {"width", "features", "window_steps", "five_states", "paper_inputs", "pooling", "sigmoid_output"}
 """The fields on which the meaning of a network's weights depends."""

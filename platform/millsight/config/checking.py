@@ -1,6 +1,6 @@
 """The base of all settings: typed, frozen, and checked when built."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -16,10 +16,7 @@ class Checked(BaseModel):
         return cls(**other.model_dump(include=set(cls.model_fields), exclude_unset=True))
 
 
-C = TypeVar("C", bound=BaseModel)
-
-
-def check(kind: type[C], values: Any, *, where: str = "") -> C:
+def check[C: BaseModel](kind: type[C], values: Any, *, where: str = "") -> C:
     """Build settings, turning every complaint into one plain sentence."""
     try:
         return kind.model_validate(values)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import yaml
-from pydantic import Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from millsight.config.architectures import ALL_FIELDS
-from millsight.config.checking import C, check
+from millsight.config.checking import check
 from millsight.config.settings import EvaluateSettings, PreprocessSettings, ScoreSettings, TrainSettings, TuneSettings
 from millsight.errors import UsageError
 from millsight.filesystems import storage
@@ -97,7 +97,7 @@ class Plant:
         role = "source" if "source" in folders else next(iter(folders))
         return [(next((name for name in sources if self.folders(name)[role] == folders[role]), None), folders)]
 
-    def settings(self, kind: type[C], name: str | None, options: dict[str, Any]) -> C:
+    def settings[C: BaseModel](self, kind: type[C], name: str | None, options: dict[str, Any]) -> C:
         """One command's: the file's settings, then the named source's, then the options that were given."""
         if others := sorted(options.keys() & Section.model_fields.keys() - kind.model_fields.keys()):
             raise UsageError(f"{', '.join(others)}: a setting of other commands, which this one cannot use.")

@@ -8,15 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from millsight.errors import StorageError, UsageError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 DRAFT_NAME = r"\.[0-9a-f]{32}\.tmp"
 """What a killed local write leaves behind."""
@@ -190,7 +187,7 @@ def remove_empty_folders(url: str) -> None:
                 Path(folder).rmdir()
 
 
-def in_threads(call: Callable[[T], R], items: Iterable[T], *, most: int = 16) -> list[R]:
+def in_threads[T, R](call: Callable[[T], R], items: Iterable[T], *, most: int = 16) -> list[R]:
     """Overlap the round trips of many small storage calls. After one has failed, no other starts."""
     failures: list[Exception] = []
 

@@ -128,9 +128,7 @@ def info_of(model: Artifact) -> ModelInfo[Any]:
     """Format 1 stored one recipe for all architectures, of which each takes its own fields."""
     stored = model.manifest.settings
     architecture = architecture_named(stored["task"], stored["arch"])
-    values = _known(architecture, stored["recipe"])
-    if values.get("augment", "none") != "none":  # format 1 took any kind for any architecture, which has only one
-        del values["augment"]
+    values = _known(architecture, architecture.config.migrated(stored["recipe"]))
     config = check(architecture.config, values, where=f"{model.folder}: ")
     return ModelInfo(
         stored["task"], stored["arch"], architecture, tuple(stored["classes"]), config, stored["transform"]
@@ -161,13 +159,18 @@ def plan_job(
     """The model knows the classes in its labels, or ``classes`` if it starts from one that knows those."""
     manifest, task, groups = dataset.manifest, task_named(dataset.manifest.task), set(trained_on)
     counts = zip(*(part.classes for part in dataset.parts("samples") if part.group in groups), strict=True)
-    present = tuple(name for name, of_parts in zip(task.classes, counts, strict=True) if any(of_parts))
+    present = tuple(
+        name
+        for name, of_parts in zip(task.classes, counts, strict=True)
+        if any(of_parts) and name not in config.classes_left_out
+    )
     classes = classes or present
     if new := [name for name in present if name not in classes]:
         raise MillsightError(f"The labels have {', '.join(new)}, which the model does not know. Train a new one.")
     if len(classes) < 2:
         raise MillsightError(
-            f"Every label of {', '.join(trained_on)} is {classes[0]}, and a model needs two classes."
+            f"Every label of {', '.join(trained_on)} is {' or '.join((*classes, *config.classes_left_out))}, "
+            "and a model needs two classes."
             + (" Set a wear limit that suits these tools, with --wear-limit-um." * (task.name == "wear"))
         )
     if isinstance(config, NetworkConfig):
@@ -180,6 +183,6 @@ def plan_job(
             config = config.model_copy(update={"examples": config.examples * len(groups) // _USUAL_GROUPS})
     architecture = architecture_named(task.name, arch)
     info = ModelInfo(task.name, arch.partition(":")[0], architecture, classes, config, manifest.settings)
-    architecture.view.check(info)
+    info.view.check(info)
     lean = Artifact(dataset.folder, manifest.model_copy(update={"inputs": {}, "details": {}}))  # it travels to workers
     return TrainingJob(task, lean, info, trained_on, tested_on, settings)

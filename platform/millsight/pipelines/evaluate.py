@@ -17,7 +17,7 @@ from millsight.training.metrics import add, metrics
 
 LEAKY_SEEDS = 20
 """The state paper's figures are means of this many runs."""
-_SCORES = ("accuracy", "balanced_accuracy", "wear_mae_um", "wear_coverage")
+_SCORES = ("accuracy", "balanced_accuracy", "wear_mae_um", "wear_coverage", "sample_accuracy")
 
 
 def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artifact:

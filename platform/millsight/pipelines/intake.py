@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Generic
+from typing import Any
 
 from pydantic_core import to_json
 
 from millsight.artifacts.keys import content_key, key
 from millsight.artifacts.output import Output
-from millsight.artifacts.slices import Info, Slice, pack
+from millsight.artifacts.slices import Slice, pack
 from millsight.artifacts.staging import Result, Staging
 from millsight.cluster.mapping import map_batches
 from millsight.errors import UnusableFileError
@@ -30,7 +30,7 @@ class FilePiece:
 
 
 @dataclass(frozen=True)
-class FileRead(Result, Generic[Info]):
+class FileRead[Info](Result):
     slices: list[Slice[Info]] = field(default_factory=list)
     """With no key or URL yet."""
     counts: dict[str, int] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 from natsort import natsorted
@@ -27,9 +27,6 @@ from millsight.readers.sources import SourceFile, list_source, no_data_files, so
 from millsight.tasks.history import Plan
 from millsight.tasks.protocol import Task
 from millsight.tasks.work import Arrangement, Job, Transform, WorkItem
-
-T = TypeVar("T")
-Planned = TypeVar("Planned", Arrangement, Plan)
 
 
 class Scan:
@@ -57,10 +54,10 @@ class Scan:
     def fetch(self, slices: list[Slice[Any]]) -> list[Slice[Any]]:
         return self.intake.fetch(slices)
 
-    def run(self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]:
+    def run[T](self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]:
         return map_tasks(work, jobs, Result, self.output, title=title)
 
-    def prepare(self, plan: Callable[[], Planned]) -> tuple[Planned, list[WorkItem]]:
+    def prepare[Planned: (Arrangement, Plan)](self, plan: Callable[[], Planned]) -> tuple[Planned, list[WorkItem]]:
         """A plan, and its units with their arrays. If fetching those rejects a file, the rest are planned anew."""
         while True:
             planned = plan()

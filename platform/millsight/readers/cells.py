@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from millsight.readers.numbers import to_numbers
 from millsight.readers.sources import SourceFile
 from millsight.readers.streams import Piece
 
-Wanted: TypeAlias = Mapping[int, type[pl.DataType]]
+type Wanted = Mapping[int, type[pl.DataType]]
 """Column types by position: Float32, Float64, or String for cells as they are (a binary format's times stay times)."""
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")

@@ -1,9 +1,8 @@
 """The account of a file's rows."""
 
 from collections import Counter
-from typing import TypeAlias
 
-Counts: TypeAlias = dict[str, int]
+type Counts = dict[str, int]
 """``rows`` for every data row seen, and one ``rows_<reason>`` for each reason some were dropped or merged."""
 
 

@@ -1,12 +1,12 @@
 """What the user can tell the reader about a log."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from millsight.errors import UsageError
 from millsight.readers.quantities import UNITS, unit_named
 
-DateOrder: TypeAlias = Literal["day-first", "month-first"]
+type DateOrder = Literal["day-first", "month-first"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
 

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias, cast
+from typing import IO, cast
 
 import pyarrow as pa
 
@@ -19,7 +19,7 @@ from millsight.filesystems import storage
 from millsight.readers import limits
 from millsight.readers.sources import SourceFile
 
-Piece: TypeAlias = tuple[int, int]
+type Piece = tuple[int, int]
 """A half-open range of bytes, holding the lines that start in it, or of a Parquet file's row groups."""
 
 BLOCK_BYTES = 16 * limits.MB

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 COLOURS = {
     "off": "#4b5563",
@@ -88,7 +88,7 @@ class Facts:
     values: dict[str, str]
 
 
-Block: TypeAlias = str | Table | Chart | Charts | Legend | Gallery | Facts
+type Block = str | Table | Chart | Charts | Legend | Gallery | Facts
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The pages of a model and of an evaluation."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import polars as pl
@@ -10,13 +11,17 @@ from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.report import accuracy, scalograms
 from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import COLOURS, Block, Chart, Charts, Page, Section, Table, Tile
-from millsight.report.charts import BLUE, INK, chart, lanes, text
+from millsight.report.charts import BLUE, INK, PALETTE, chart, lanes, text
 from millsight.report.wording import count, label, number, percent
 from millsight.vocabulary import STAGES
 
 SUBJECT = {"state": "machine states", "wear": "tool wear"}
 MOST_CURVES = 8
 Curve = list[dict[str, float]]
+_CURVES = (
+    "Dotted lines are the training examples, as augmented. Solid lines are a balanced draw from what was held out. "
+    "The model is always the last epoch's, whatever they show."
+)
 
 
 def model_page(stored: Artifact) -> Page:
@@ -52,7 +57,7 @@ def workings(model: Artifact) -> list[Section]:
     """How a model learnt and what it looks at, as far as its kind has these."""
     sections = []
     if curve := model.manifest.details["training"].get("curve"):
-        sections.append(Section("Learning curve", [_learning({"": curve}, "Mean loss on the training examples.")]))
+        sections.append(Section("Learning curves", [_CURVES, Charts(_learning({"": curve}))]))
     if model.parts("examples"):
         scales = model.manifest.settings["transform"]["scales"]
         sections.append(scalograms.section(model.table("examples"), scales=scales))
@@ -67,9 +72,7 @@ def evaluation_page(stored: Artifact) -> Page:
     best, basis = ranked[0], accuracy.basis(manifest)
     score = percent(best["balanced_accuracy"], 1)
     sizes = (len(ranked), "architecture"), (len(details["folds"]), "fold"), (len(details["seeds"]), "seed")
-    curves = [
-        _learning(each["curves"], f"{each['arch']}: training loss in each fold.") for each in ranked if each["curves"]
-    ]
+    curves = [chart for each in ranked if each["curves"] for chart in _learning(each["curves"], f"{each['arch']}: ")]
     return Page(
         title=f"Evaluation of models of {SUBJECT[manifest.task]}",
         scope=" · ".join(count(*size) for size in sizes),
@@ -86,7 +89,7 @@ def evaluation_page(stored: Artifact) -> Page:
                 Section(f"{each['arch']}, all folds pooled", accuracy.confusion(each["metrics"], manifest))
                 for each in ranked
             ),
-            Section("Learning curves", [Charts(curves)] if curves else []),
+            Section("Learning curves", [_CURVES, Charts(curves)] if curves else []),
         ],
         cautions=manifest.notes,
     )
@@ -104,6 +107,7 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
         "Balanced accuracy": [share(each["balanced_accuracy"]) for each in ranked],
         "Spread over seeds": column([each["spread_over_seeds"] for each in ranked], share),
         "Worst fold": [share(min(each["by_fold"].values())) for each in ranked],
+        "Single samples": column([each["metrics"].get("sample_accuracy") for each in ranked], share),
         "Wear error, µm": column([each["metrics"].get("wear_mae_um") for each in ranked], number),
         "Training, s": [number(each["train_s"]) for each in ranked],
         "Predicting, s": [number(each["predict_s"]) for each in ranked],
@@ -128,15 +132,30 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
     return [f"All scores: {basis}.", Table({name: cells for name, cells in columns.items() if cells}), folds]
 
 
-def _learning(curves: dict[str, Curve], caption: str) -> Chart:
-    traces = [
-        go.Scatter(x=[point["epoch"] for point in curve], y=[point["loss"] for point in curve], name=text(name))
-        for name, curve in list(curves.items())[:MOST_CURVES]
-    ]
-    epochs = {"title": "Epoch"} | ({"dtick": 1} if len(traces[0].x) < 12 else {})
-    return chart(
-        traces, caption, showlegend=len(traces) > 1, xaxis=epochs, yaxis={"title": "Loss", "rangemode": "tozero"}
-    )
+def _learning(curves: dict[str, Curve], prefix: str = "") -> list[Chart]:
+    """Loss and accuracy by epoch, in a colour for each fold. Format 1 stored only the training loss."""
+    charts, first = [], next(iter(curves.values()))
+    epochs = {"title": "Epoch"} | ({"dtick": 1} if len(first) < 12 else {})
+    for measure, axis in {"loss": {"rangemode": "tozero"}, "accuracy": {"tickformat": ".0%"}}.items():
+        traces = [
+            go.Scatter(
+                x=[point["epoch"] for point in curve],
+                y=[point.get(key) for point in curve],
+                name=text(f"{fold} {side}".strip()),
+                line={"color": colour, "dash": dash},
+            )
+            for (fold, curve), colour in zip(list(curves.items())[:MOST_CURVES], cycle(PALETTE))
+            for key, side, dash in ((measure, "training", "dot"), (f"held_out_{measure}", "held out", "solid"))
+            if curve[-1].get(key) is not None
+        ]
+        if traces:
+            layout: dict[str, Any] = {
+                "showlegend": True,
+                "xaxis": epochs,
+                "yaxis": {"title": measure.capitalize()} | axis,
+            }
+            charts.append(chart(traces, f"{prefix}{measure} by epoch.", **layout))
+    return charts
 
 
 def _attention(weights: pl.DataFrame) -> Section:

@@ -49,7 +49,7 @@ def _draw_fault(rng: np.random.Generator, machine: Machine, day: int, span_s: fl
     working_s = min(plan.start_s[-1], span_s)
     unit, excess = str(rng.choice(list(FIRST_STATE))), round(rng.uniform(0.15, 0.4), 3)
     seconds = int(min(rng.uniform(2, 6) * HOUR_S, working_s / 2))
-    healthy = np.empty(0)
+    healthy: Floats = np.empty(0)
     while not len(healthy):  # A short spell may miss the state altogether.
         start = int(rng.uniform(0, working_s - seconds))
         power, states = draw_power(machine, plan, np.arange(start, start + seconds, 0.5), day=day, rate_hz=2)

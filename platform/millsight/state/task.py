@@ -130,7 +130,7 @@ class State:
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         """The drafter sees only ratios, so no level is unfamiliar to it."""
-        return {} if isinstance(model.info.architecture.view, Ratios) else runs.fit_envelope(recordings)
+        return {} if isinstance(model.info.view, Ratios) else runs.fit_envelope(recordings)
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
         if not (tables := list(parts("scalograms"))):

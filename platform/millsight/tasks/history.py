@@ -7,7 +7,7 @@ restores what it must, plans, predicts, updates the groups that changed, and con
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from millsight.artifacts.artifact import Manifest, Part
 from millsight.artifacts.slices import Slice
@@ -20,7 +20,6 @@ from millsight.tasks.work import Arrangement, Job, Transform, WorkItem
 from millsight.training.metrics import Tally
 from millsight.training.model import Model
 
-T = TypeVar("T")
 _ROW_COST = 200
 
 
@@ -109,7 +108,7 @@ class Source(Protocol):
 
     def fetch(self, slices: list[Slice[Any]]) -> list[Slice[Any]]: ...
 
-    def run(self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]: ...
+    def run[T](self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]: ...
 
 
 class Recorder(Protocol):

@@ -1,7 +1,7 @@
 """All that a pipeline may ask of ``wear`` or ``state``."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import polars as pl
 
@@ -15,10 +15,8 @@ from millsight.training.architecture import Architecture
 from millsight.training.metrics import Tally
 from millsight.training.model import Model
 
-Recording = TypeVar("Recording")
 
-
-class Task(Protocol[Recording]):
+class Task[Recording](Protocol):
     name: Literal["wear", "state"]
     classes: tuple[str, ...]
     groups: str

@@ -7,16 +7,17 @@ from functools import cached_property
 from itertools import chain, islice, starmap
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
-from millsight.arrays import Weights, concatenate
+from millsight.arrays import Batch, Weights, concatenate, take
 from millsight.artifacts.artifact import Artifact, Part, read_parquet
 from millsight.artifacts.keys import key
 from millsight.artifacts.staging import Result, Staging
 from millsight.config.checking import check
 from millsight.config.settings import AnswerSettings, FitSettings
 from millsight.tasks.protocol import Task
-from millsight.training import batches
+from millsight.training import batches, tensorboard
 from millsight.training.architecture import Estimator, ModelInfo
 from millsight.training.checkpoint import Checkpoint, Report
 from millsight.training.log import TrainingLog
@@ -26,6 +27,8 @@ from millsight.training.sampler import Sampler
 
 TEST_SAMPLES = 300
 """Of each class: what a slow model is tested on."""
+_CURVE_SAMPLES = 100
+"""Of each class: what the held-out learning curve is measured on."""
 _CALIBRATION_PARTS = 400
 _ILLUSTRATED_PARTS = 4
 
@@ -85,13 +88,14 @@ class TrainingJob:
         else:
             from millsight.training.distributed import rank_and_workers
             from millsight.training.loop import TrainingConfig, train_loop
+            from millsight.training.network import on_device
 
             start, resumed = (
                 Model.load(self.start, self.info).weights if self.start else None,
                 Checkpoint.from_bytes(checkpoint),
             )
-            config = TrainingConfig(self.info, batches.steps_per_epoch(self.sampler), start)
-            stream = batches.batches(self.sampler, load, len(resumed.curve), *rank_and_workers())
+            config = TrainingConfig(self.info, batches.steps_per_epoch(self.sampler), start, self._held_out())
+            stream = batches.batches(self.sampler, load, len(resumed.curve), *rank_and_workers(), place=on_device)
             weights, log = train_loop(config, stream, resumed, report)
         return weights, replace(log, train_s=time.perf_counter() - began)
 
@@ -107,6 +111,9 @@ class TrainingJob:
                 model.save(staging),
                 *starmap(staging.put_table, self.task.illustrate(self._tables, model).items()),
             ]
+            if log.curve:
+                events = tensorboard.events(log.curve)
+                parts.append(Part(name=staging.put("tensorboard", events, suffix="tfevents"), size=len(events)))
         calibrated = time.perf_counter()
         if self.sampler.is_leaky:
             tally = add(
@@ -126,6 +133,20 @@ class TrainingJob:
         log = replace(log, train_s=log.train_s + calibrated - began, predict_s=time.perf_counter() - calibrated)
         return Trained(tally, log, parts=parts)
 
+    def _held_out(self) -> Batch | None:
+        """Examples for the held-out learning curve, of a model whose curve is kept. Training only looks at them."""
+        if not (self.keeps_model or self.labels):
+            return None
+        if self.sampler.is_leaky:
+            examples = concatenate(list(self.sampler.fixed_set(is_test=True)))
+            return take(examples, np.s_[:: max(1, len(examples["y"]) // (_CURVE_SAMPLES * len(self.info.classes)))])
+        if not any(
+            part.group in self.tested_on and any(part.classes) for part in self.dataset.parts(self.info.view.table)
+        ):
+            return None
+        drawn = list(self.sampler.for_test(self.tested_on, examples=_CURVE_SAMPLES).fixed_set())
+        return concatenate(drawn) if drawn else None
+
     def _test(self, model: Model) -> tuple[pl.DataFrame, Tally]:
         """Predict the held-out groups just as scoring would: their answers, and the tally against their labels."""
         parts, answers = self._labelled_parts(self.tested_on), []
@@ -134,7 +155,14 @@ class TrainingJob:
             own = (self._recordings(part) for part in parts if part.group == group)
             predicted = [self.task.predict(recordings, model, self.settings, budget=budget) for recordings in own]
             answers.append(self.task.answer(pl.concat(predicted), self.info.transform, self.settings))
-        return pl.concat(rows for rows, _ in answers), add(tally for _, tally in answers)
+        tally = add(tally for _, tally in answers)
+        for name in self.info.config.classes_left_out:
+            tally.confusion[self.task.classes.index(name)] = [0] * len(self.task.classes)
+        if (count := self.info.view.scored_samples) and (self.keeps_model or self.labels):
+            drawn = self.sampler.for_test(self.tested_on, examples=count * len(self.tested_on)).fixed_set()
+            right = np.concatenate([model.classify(each["x"]).argmax(1) == each["y"] for each in drawn])
+            tally = replace(tally, samples=len(right), right_samples=int(right.sum()))
+        return pl.concat(rows for rows, _ in answers), tally
 
     def _labelled_parts(self, groups: Sequence[str]) -> list[Part]:
         return [part for part in self.dataset.parts("samples") if part.group in groups and any(part.classes)]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -18,7 +18,6 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice
 from millsight.readers.sources import SourceFile
 
-T = TypeVar("T")
 Piece = tuple[int, int] | None
 Transform = dict[str, Any]
 """A task's settings for turning files into recordings, with nothing left to derive. Datasets and models store it."""
@@ -28,7 +27,7 @@ Probe = Callable[[list[SourceFile], "partial[Any]"], list[Any]]
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class Job[T]:
     key: str
     """Derived from all that the result depends on."""
     cost: int

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,12 @@ from millsight.config.architectures import ModelConfig, Space
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
 
-Config = TypeVar("Config", bound=ModelConfig, covariant=True)
 Classifier = Callable[[Floats], Floats]
 """From a view's inputs to probabilities over all of the task's classes, on axis 1."""
 
 
 @dataclass(frozen=True)
-class ModelInfo(Generic[Config]):
+class ModelInfo[Config: ModelConfig]:
     """All that a model is, apart from its weights."""
 
     task: str
@@ -32,9 +31,13 @@ class ModelInfo(Generic[Config]):
     """The settings with which its dataset was made from raw files."""
 
     @property
+    def view(self) -> Any:
+        return self.architecture.view.for_config(self.config)
+
+    @property
     def codes(self) -> list[int]:
         """The position of each of its classes among the task's."""
-        return [self.architecture.view.classes.index(name) for name in self.classes]
+        return [self.view.classes.index(name) for name in self.classes]
 
     def to_json(self) -> dict[str, Any]:
         """As a model's manifest holds it."""
@@ -59,6 +62,13 @@ class View:
     balance: ClassVar[float] = 1.0
     """Where an example has many labels, a class's weight in the loss is its frequency to minus this power."""
 
+    scored_samples: ClassVar[int] = 0
+    """Where an answer pools many examples: on how many of each class and group the network is also scored alone."""
+
+    def for_config(self, config: Any) -> "View":
+        """Itself, unless the config chooses another."""
+        return self
+
     def check(self, info: ModelInfo[Any]) -> None:
         """Refuse a dataset that lacks what this view needs."""
 
@@ -68,6 +78,10 @@ class View:
         They have inputs ``x``, classes ``y``, and an ``id`` that tells which of the part's samples they show.
         """
         raise NotImplementedError
+
+    def copies(self, examples: Batch, info: ModelInfo[Any], rng: np.random.Generator) -> Batch:
+        """The augmented copies that a fixed set is chosen from, where it is larger than its distinct examples."""
+        return examples
 
     def encoder(self, info: ModelInfo[Any]) -> "Encoder":
         """The first layer of a network that takes this view."""

@@ -8,8 +8,9 @@ A worker owns some of the lanes, and so reads only the parts that lie in those.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -47,15 +48,14 @@ class ShuffleBuffer:
 
     def draw(self, url: str, rows: pl.DataFrame) -> Iterator[Batch]:
         """The examples that come from one part's ``rows``, each with its ``place``."""
-        draws = self.draws[url]
-        draw = self.sampler.drawer(draws[0].part, rows)
-        for each in draws:
-            examples = draw(each.quota, np.random.default_rng(each.seed))
+        drawer = cache(partial(self.sampler.drawer, rows=rows))
+        for each in self.draws[url]:
+            examples = drawer(each.part)(each.quota, np.random.default_rng(each.seed))
             own = slice(None) if each.places.min() >= 0 else each.places >= 0
             yield {name: examples[name][own] for name in ("x", "y", "id")} | {"place": each.places[own]}
 
-    def fill(self, drawn: Iterable[dict[str, Any]]) -> list[Batch]:
-        """Its batches, from all of its examples in any order."""
+    def fill(self, drawn: Iterable[dict[str, Any]]) -> Batch:
+        """From all of its examples in any order, to arrays of the shape (steps, lanes, ...)."""
         columns: Batch = {}
         for examples in drawn:
             places = np.asarray(examples.pop("place"))
@@ -63,10 +63,7 @@ class ShuffleBuffer:
                 if name not in columns:
                     columns[name] = np.empty((self.steps * len(self.lanes), *values.shape[1:]), values.dtype)
                 columns[name][places] = values
-        return [
-            dict(zip(columns, step, strict=True))
-            for step in zip(*(np.split(each, self.steps) for each in columns.values()), strict=True)
-        ]
+        return {name: values.reshape(self.steps, -1, *values.shape[1:]) for name, values in columns.items()}
 
 
 Loader = Callable[[ShuffleBuffer], Iterable[dict[str, Any]]]
@@ -84,17 +81,33 @@ def steps_per_epoch(sampler: Sampler) -> int:
     return max(1, round(sampler.examples / config.batch_size))
 
 
-def batches(sampler: Sampler, load: Loader, first_epoch: int = 0, rank: int = 0, workers: int = 1) -> Iterator[Batch]:
-    """One worker's share of each step's examples, from an epoch to the end of training."""
+def batches(
+    sampler: Sampler,
+    load: Loader,
+    first_epoch: int = 0,
+    rank: int = 0,
+    workers: int = 1,
+    *,
+    place: Callable[[Batch], dict[str, Any]] = dict,
+) -> Iterator[dict[str, Any]]:
+    """One worker's share of each step's examples, from an epoch to the end of training.
+
+    ``place`` takes each whole buffer to where it is used, such as a GPU.
+    """
+
+    def steps_of(filled: Future[Batch]) -> Iterator[dict[str, Any]]:
+        columns = place(filled.result())
+        return (dict(zip(columns, step, strict=True)) for step in zip(*columns.values(), strict=True))
+
     with ThreadPoolExecutor(1) as background:
         ready = None
         for buffer in _buffers(sampler, first_epoch, rank, workers):
             coming = background.submit(buffer.fill, load(buffer))
             if ready:
-                yield from ready.result()
+                yield from steps_of(ready)
             ready = coming
         if ready:
-            yield from ready.result()
+            yield from steps_of(ready)
 
 
 def _buffers(sampler: Sampler, first_epoch: int, rank: int, workers: int) -> Iterator[ShuffleBuffer]:

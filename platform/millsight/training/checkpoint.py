@@ -1,5 +1,6 @@
 """The state of a training run after an epoch, as one safetensors file."""
 
+import math
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from typing import Self
@@ -22,7 +23,9 @@ class Checkpoint:
     """The ids of the examples so far."""
 
     def to_bytes(self) -> bytes:
-        return to_bytes(self.state | {"curve": np.array([astuple(each) for each in self.curve]), "seen": self.seen})
+        return to_bytes(
+            self.state | {"curve": np.array([astuple(each) for each in self.curve], float), "seen": self.seen}
+        )
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
@@ -31,7 +34,10 @@ class Checkpoint:
             state = safetensors.numpy.load(content)
         except safetensors.SafetensorError:
             return cls()
-        curve = [Epoch(int(epoch), int(steps), loss) for epoch, steps, loss in state.pop("curve").tolist()]
+        curve = [
+            Epoch(int(epoch), int(steps), loss, *(None if math.isnan(each) else each for each in others))
+            for epoch, steps, loss, *others in state.pop("curve").tolist()
+        ]
         return cls(state, curve, state.pop("seen"))
 
 

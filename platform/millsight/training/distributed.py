@@ -1,19 +1,17 @@
 """What data-parallel workers share, so that several take the very steps of one. Alone, each function does nothing."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-
-T = TypeVar("T")
 
 
 def rank_and_workers() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every worker's value, in the order of ranks."""
     values = [value] * rank_and_workers()[1]
     if len(values) > 1:
@@ -23,7 +21,7 @@ def gather(value: T) -> list[T]:
 
 def total(value: Tensor) -> Tensor:
     """The sum over workers, through which gradients flow."""
-    summed: Tensor = _Total.apply(value) if rank_and_workers()[1] > 1 else value  # type: ignore[no-untyped-call]
+    summed: Tensor = _Total.apply(value) if rank_and_workers()[1] > 1 else value
     return summed
 
 

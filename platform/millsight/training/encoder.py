@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from millsight.config.architectures import GainConfig
+from millsight.config.architectures import GainConfig, ImageConfig
 
 
 class Encoder(nn.Module):
@@ -22,7 +22,7 @@ class Encoder(nn.Module):
     def fit(self, x: Tensor) -> None:
         """Set the scaling from a sample of the training examples."""
 
-    def gain(self, config: GainConfig, x: Tensor, *shape: int) -> Tensor:
+    def gain(self, config: GainConfig | ImageConfig, x: Tensor, *shape: int) -> Tensor:
         """Random sensor gains while training with that augmentation, otherwise ones."""
         spread = config.gain_spread if self.training and config.augment == "gain" else 0.0
         return (spread * torch.randn(len(x), *shape, device=x.device)).exp()

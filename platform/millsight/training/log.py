@@ -9,6 +9,10 @@ class Epoch:
     steps: int
     """So far."""
     loss: float
+    accuracy: float | None = None
+    """On the epoch's own examples, with the classes weighted as in the loss."""
+    held_out_loss: float | None = None
+    held_out_accuracy: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,9 +19,10 @@ from millsight.training import distributed
 from millsight.training.architecture import ModelInfo
 from millsight.training.checkpoint import Checkpoint, Report
 from millsight.training.encoder import Encoder
+from millsight.training.graph import Graphed
 from millsight.training.log import Epoch, Rank, TrainingLog
 from millsight.training.network import build, device, mixed_precision, to_arrays, to_tensors
-from millsight.vocabulary import UNLABELLED
+from millsight.training.objective import Objective
 
 REPORT_EVERY_S, CHECKPOINT_EVERY_S = 1.0, 20.0
 _SURVEYED_VALUES = 8_000_000
@@ -35,56 +36,71 @@ class TrainingConfig:
     steps_per_epoch: int
     start: Weights | None = None
     """Another model's weights, to adapt."""
+    held_out: Batch | None = None
+    """Measured after each epoch, for the learning curve alone."""
 
 
 def train_loop(
-    run: TrainingConfig, batches: Iterator[Batch], checkpoint: Checkpoint, report: Report | None = None
+    run: TrainingConfig, batches: Iterator[dict[str, Any]], checkpoint: Checkpoint, report: Report | None = None
 ) -> tuple[Weights, TrainingLog]:
-    """Train with Adam on class-weighted cross-entropy. ``batches`` begin after the epochs that ``checkpoint`` has."""
+    """Train with Adam on class-weighted cross-entropy.
+
+    ``batches`` are on the network's device, and begin after the epochs that ``checkpoint`` has.
+    """
     config, (rank, workers) = run.info.config, distributed.rank_and_workers()
     network = build(run.info)
     model = distributed.parallel(network).train()
+    is_graphed = device().type == "cuda" and workers == 1 and getattr(network.body, "is_capturable", False)
+    rate = torch.zeros((), device=device())
     optimizer = torch.optim.Adam(
-        network.parameters(), weight_decay=config.weight_decay, decoupled_weight_decay=config.is_adamw, fused=True
+        network.parameters(),
+        rate,
+        weight_decay=config.weight_decay,
+        decoupled_weight_decay=config.is_adamw,
+        fused=True,
+        capturable=is_graphed,
     )
     if checkpoint.curve:
         class_weights = _resume(network, optimizer, checkpoint)
     else:
         first = next(batches)
-        steps = min(run.steps_per_epoch, _SURVEYED_VALUES // (config.batch_size * first["x"][0].size))
+        steps = min(run.steps_per_epoch, _SURVEYED_VALUES // (config.batch_size * first["x"][0].numel()))
         surveyed = [first, *islice(batches, max(steps - 1, 0))]
         class_weights, batches = _start(network, run, surveyed), chain(iter(surveyed), batches)
         del first, surveyed  # they hold on to a whole buffer
     for layer in network.modules() if run.start else ():
         if hasattr(layer, "running_mean"):  # a few minutes of one machine would skew the statistics of a whole fleet
             layer.eval()
-    output_of = torch.full((len(run.info.architecture.view.classes) + 1,), UNLABELLED, device=device())
-    output_of[run.info.codes] = torch.arange(len(run.info.codes), device=device())  # index -1 stays unlabelled
+    objective = Objective(run.info, class_weights)
+    sums = torch.zeros(2, device=device())
 
+    def train_step(x: Tensor, y: Tensor) -> None:
+        with mixed_precision(network):
+            logits = model(x)
+        loss, right, weight = objective(logits, y)
+        weight = distributed.total(weight)
+        optimizer.zero_grad()
+        (loss / weight * workers).backward()  # workers' gradients are averaged, where their losses add up
+        if config.max_gradient_norm:
+            nn.utils.clip_grad_norm_(network.parameters(), config.max_gradient_norm, foreach=True)
+        optimizer.step()
+        sums.add_(torch.stack([loss.detach(), right]) / weight)
+
+    take_step = Graphed(train_step) if is_graphed else train_step
     curve, seen = list(checkpoint.curve), checkpoint.seen
     began = reported = saved = time.perf_counter()
     for epoch in range(len(curve), config.epochs):
         torch.manual_seed(int(np.random.SeedSequence([config.seed, epoch, rank]).generate_state(1)[0]))
-        ids, losses = [], torch.zeros((), device=device())
+        ids = []
         for step, batch in enumerate(islice(batches, run.steps_per_epoch)):
-            x, y = (torch.as_tensor(batch[name], device=device()) for name in ("x", "y"))
-            with mixed_precision(network):
-                logits = model(x)
-            loss = _loss(logits.float(), output_of[y.long()], class_weights)
-            optimizer.param_groups[0]["lr"] = learning_rate(
-                config, (epoch + (step + 0.5) / run.steps_per_epoch) / config.epochs
-            )
-            optimizer.zero_grad()
-            (loss * workers).backward()  # workers' gradients are averaged, where their losses add up
-            if config.max_gradient_norm:
-                nn.utils.clip_grad_norm_(network.parameters(), config.max_gradient_norm, foreach=True)
-            optimizer.step()
-            losses += loss.detach()
+            rate.fill_(learning_rate(config, (epoch + (step + 0.5) / run.steps_per_epoch) / config.epochs))
+            take_step(batch["x"], batch["y"])
             ids.append(batch["id"].copy())
 
-        curve.append(
-            Epoch(epoch + 1, (epoch + 1) * run.steps_per_epoch, distributed.total(losses).item() / run.steps_per_epoch)
-        )
+        means = (distributed.total(sums) / run.steps_per_epoch).tolist()
+        held_out = objective.means_on(network, run.held_out) if run.held_out else []
+        curve.append(Epoch(epoch + 1, (epoch + 1) * run.steps_per_epoch, *means, *held_out))
+        sums.zero_()
         if not math.isfinite(curve[-1].loss):
             raise DivergedError(f"Training diverged in epoch {epoch + 1}. Lower the learning rate.")
         seen = np.unique(np.concatenate([seen, *distributed.gather(np.concatenate(ids))]))
@@ -107,20 +123,15 @@ def learning_rate(config: NetworkConfig, progress: float) -> float:
     return config.learning_rate * min(progress / 0.15, 1.0) * (1 + math.cos(math.pi * progress)) / 2
 
 
-def _loss(logits: Tensor, targets: Tensor, class_weights: Tensor) -> Tensor:
-    """This worker's share of the weighted mean over the whole batch."""
-    summed = nn.functional.cross_entropy(logits, targets, class_weights, ignore_index=UNLABELLED, reduction="sum")
-    return summed / distributed.total((class_weights[targets] * (targets >= 0)).sum())
-
-
-def _start(network: nn.Sequential, run: TrainingConfig, surveyed: list[Batch]) -> Tensor:
+def _start(network: nn.Sequential, run: TrainingConfig, surveyed: list[dict[str, Any]]) -> Tensor:
     """Fit the input scaling, or take it with all weights from another model. Gives the weight of each class."""
-    x, y = (np.concatenate(distributed.gather(np.stack([each[name] for each in surveyed], 1))) for name in ("x", "y"))
+    stacked = (torch.stack([each[name] for each in surveyed], 1).cpu().numpy() for name in ("x", "y"))
+    x, y = (np.concatenate(distributed.gather(each)) for each in stacked)
     if run.start:
         network.load_state_dict(to_tensors(run.start))
     else:
         cast(Encoder, network.encoder).fit(torch.as_tensor(x, device=device()).flatten(0, 1))
-    view = run.info.architecture.view
+    view = run.info.view
     counts = np.bincount(y[y >= 0], minlength=len(view.classes))[run.info.codes]
     power = view.balance if y.ndim > 2 else 0  # examples with one label each are drawn in balance
     return torch.tensor(counts.clip(1) ** -float(power), dtype=torch.float32, device=device())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from millsight.arrays import Floats, Ints
+from millsight.arrays import Ints
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,9 @@ class Tally:
     wear_error_um: float = 0
     cuts_with_interval: int = 0
     covered_cuts: int = 0
+    samples: int = 0
+    """Single examples, where the confusion is of answers that each pool many."""
+    right_samples: int = 0
 
 
 def confusion(truth: Ints, predicted: Ints, *, classes: int, weights: Ints | None = None) -> list[list[int]]:
@@ -40,7 +43,7 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
     occurs = (matrix.sum(0) + matrix.sum(1)) > 0
     matrix = matrix[occurs][:, occurs]
 
-    def share(totals: Floats) -> list[float | None]:
+    def share(totals: Ints) -> list[float | None]:
         return [float(hits / total) if total else None for hits, total in zip(matrix.diagonal(), totals, strict=True)]
 
     recall = share(matrix.sum(1))
@@ -52,6 +55,8 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
         "recall": recall,
         "confusion": matrix.tolist(),
     }
+    if tally.samples:
+        scores["sample_accuracy"] = tally.right_samples / tally.samples
     if measured := tally.measured_cuts:
         bounded = tally.cuts_with_interval
         scores["wear_mae_um"] = tally.wear_error_um / measured

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from millsight.arrays import Floats, Weights
+from millsight.arrays import Batch, Floats, Weights
 from millsight.errors import MillsightError
 from millsight.training.architecture import Classifier, ModelInfo
 from millsight.training.encoder import Encoder
@@ -22,7 +22,9 @@ def device() -> torch.device:
 def mixed_precision(network: nn.Sequential) -> torch.autocast:
     """Bfloat16 has float32's range, so it needs no loss scaling. Devices without instructions for it use float32."""
     if torch.cuda.is_available():
-        return torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False))
+        return torch.autocast(
+            "cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False), cache_enabled=False
+        )
     is_native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
     return torch.autocast("cpu", torch.bfloat16, enabled=is_native and cast(Encoder, network.encoder).is_large)
 
@@ -30,13 +32,18 @@ def mixed_precision(network: nn.Sequential) -> torch.autocast:
 def build(info: ModelInfo[Any]) -> nn.Sequential:
     """A freshly seeded network with the parts ``encoder`` and ``body``."""
     torch.manual_seed(info.config.seed)
-    encoder = info.architecture.view.encoder(info)
+    encoder = info.view.encoder(info)
     body = pkgutil.resolve_name(str(info.architecture.learner))
     offered = info.config.model_dump() | encoder.offers | {"inputs": encoder.inputs, "classes": len(info.classes)}
     arguments = {name: offered[name] for name in inspect.signature(body).parameters if name in offered}
     network = nn.Sequential(OrderedDict(encoder=encoder, body=body(**arguments)))
     network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
+
+
+def on_device(batch: Batch) -> dict[str, Any]:
+    """With ``x`` and ``y`` as tensors where the network is."""
+    return batch | {name: torch.as_tensor(batch[name], device=device()) for name in ("x", "y")}
 
 
 def to_arrays(tensors: dict[str, Tensor]) -> Weights:
@@ -56,16 +63,20 @@ def load(info: ModelInfo[Any], weights: Weights) -> nn.Sequential:
     return network
 
 
+@torch.inference_mode()
+def logits_of(network: nn.Sequential, x: Floats) -> Tensor:
+    with mixed_precision(network):
+        batches = to_tensors({"x": x})["x"].split(cast(Encoder, network.encoder).batch_size)
+        return torch.cat([network(batch.to(device())).float() for batch in batches])
+
+
 def classifier(info: ModelInfo[Any], weights: Weights) -> Classifier:
     network = load(info, weights)
-    codes, classes = info.codes, len(info.architecture.view.classes)
+    codes, classes = info.codes, len(info.view.classes)
 
-    @torch.inference_mode()
     def classify(x: Floats) -> Floats:
-        with mixed_precision(network):
-            batches = to_tensors({"x": x})["x"].split(cast(Encoder, network.encoder).batch_size)
-            known = torch.cat([network(batch.to(device())).float().softmax(1) for batch in batches]).cpu().numpy()
-        probabilities = np.zeros((len(x), classes, *known.shape[2:]), np.float32)
+        known = logits_of(network, x).softmax(1).cpu().numpy()
+        probabilities = np.zeros((len(known), classes, *known.shape[2:]), np.float32)
         probabilities[:, codes] = known
         return probabilities
 

@@ -1,7 +1,7 @@
 """Drawing training examples from a dataset: as many of each class, spread evenly over the tools or machines."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,7 +28,7 @@ class Sampler:
 
     @cached_property
     def parts(self) -> list[Part]:
-        table, groups = self.info.architecture.view.table, set(self.groups)
+        table, groups = self.info.view.table, set(self.groups)
         if not (parts := [part for part in self.dataset.parts(table) if part.group in groups and any(part.classes)]):
             raise MillsightError(f"{self.dataset.folder} has no labelled {table} for {self.info.arch} to train on.")
         return parts
@@ -50,6 +50,11 @@ class Sampler:
             return partial(self._from_view, number, rows)
         examples = self._fixed_set(number, rows, is_test=False)
         return lambda quota, rng: take(examples, pick(examples["class"], quota, rng))
+
+    def for_test(self, groups: list[str], *, examples: int) -> "Sampler":
+        """Its like for other groups, with this many plain examples of each class."""
+        config = self.info.config.model_copy(update={"examples": examples, "distinct_examples": None})
+        return Sampler(self.dataset, replace(self.info, config=config), groups)
 
     def fixed_set(self, *, is_test: bool = False) -> Iterator[Batch]:
         """One draw, a part at a time: what an estimator is fitted on, or the leaky split's test."""
@@ -75,6 +80,7 @@ class Sampler:
     def _shares(self) -> Floats:
         """Each part's share of its group's samples of each class. Shape (parts, classes)."""
         counts = np.array([part.classes for part in self.parts], np.float64)
+        counts[:, [name in self.info.config.classes_left_out for name in self.info.view.classes]] = 0
         of_group = np.zeros((len(self.groups), counts.shape[1]))
         np.add.at(of_group, self._group_of_part, counts)
         return np.asarray(counts / of_group[self._group_of_part].clip(1))
@@ -88,7 +94,8 @@ class Sampler:
     def _fixed_set(self, number: int, rows: pl.DataFrame, *, is_test: bool) -> Batch:
         config, rng = self._config, np.random.default_rng([self._config.seed, number])
         examples = self._from_view(number, rows, self._set_quotas[number], rng)
-        if config.distinct_examples not in (None, config.examples):
+        if config.has_copies:
+            examples = self.info.view.copies(examples, self.info, rng)
             repeats = np.ceil(self._set_quotas[number] * config.examples / (config.distinct_examples or 1)).astype(int)
             examples = take(examples, pick(examples["class"], repeats, rng))
         if not self.is_leaky:
@@ -99,7 +106,7 @@ class Sampler:
         return take(examples, np.isin(np.arange(len(order)), tested) == is_test)
 
     def _from_view(self, number: int, rows: pl.DataFrame, quota: Ints, rng: np.random.Generator) -> Batch:
-        examples: Batch = self.info.architecture.view.draw(rows, self.info, quota, rng)
+        examples: Batch = self.info.view.draw(rows, self.info, quota, rng)
         y = examples["y"]
         return examples | {
             "class": y if y.ndim == 1 else np.repeat(np.arange(len(quota)), quota),

@@ -134,14 +134,14 @@ class Wear:
 
     def calibrate(self, recordings: Iterator[History], model: Model) -> Weights:
         histories = [replace(history, windows=[]) for history in recordings]
-        method = model.info.architecture.view.regression
+        method = model.info.view.regression
         weights = regression.fit_regression(histories, method=method, seed=model.info.config.seed) if method else {}
         if method == "counting":  # it reads no signals
             return weights
         return weights | named("familiar", novelty.fit(histories, latest_start=_latest_start(model)))
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
-        view = model.info.architecture.view
+        view = model.info.view
         if not isinstance(view, Windows):
             return {}
         from millsight.wear.models.attention import mean_attention
@@ -154,7 +154,7 @@ class Wear:
     def predict(
         self, recordings: list[History], model: Model, settings: AnswerSettings, *, budget: int | None
     ) -> pl.DataFrame:
-        (history,), view = recordings, model.info.architecture.view
+        (history,), view = recordings, model.info.view
         seen = part("familiar", model.calibration)
         history = novelty.with_baseline(seen, history, latest_start=_latest_start(model))
         foreign = novelty.is_foreign(seen, history)

@@ -42,7 +42,7 @@ _TOLERANCE = np.array([0.4, 0.7])
 
 def predict(trace: Trace, model: Model, *, budget: int | None) -> pl.DataFrame:
     transform = StateTransform(**model.info.transform)
-    guess = model.info.architecture.view.classify(trace, model.info, model.classify, budget=budget)
+    guess = model.info.view.classify(trace, model.info, model.classify, budget=budget)
     states, confidence = guess.by_tick(len(trace.signal))
     states = owned(trace, states)
     known = slice(None if trace.clocked else 0)

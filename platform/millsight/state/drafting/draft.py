@@ -47,7 +47,7 @@ def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stre
 
     The checked minutes are the doubtful ones, and seldom hold a power-up. Rehearsing keeps it from forgetting those.
     """
-    features, states = model.info.architecture.view.stretch(trace, model.info.transform["rate_hz"])
+    features, states = model.info.view.stretch(trace, model.info.transform["rate_hz"])
 
     def around(beat: int, labels: Ints) -> Stretch:
         first, stop = max(beat // BEATS_PER_STEP - CROP_STEPS * 3 // 4, 0), beat // BEATS_PER_STEP + CROP_STEPS * 3 // 4
@@ -55,11 +55,11 @@ def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stre
 
     known = np.flatnonzero(states >= 0)
     minutes = np.split(known, np.flatnonzero(np.diff(known // _MINUTE)) + 1) if len(known) else []
-    checked = [around(beats[len(beats) // 2], states) for beats in minutes]
+    checked = [around(int(beats[len(beats) // 2]), states) for beats in minutes]
     if not rehearse:
         return checked, []
     odds, rng = probabilities(features, model.classify), np.random.default_rng(0)
     is_sure = features[0].astype(bool).repeat(BEATS_PER_STEP) & (states < 0) & (odds.max(0) > _SURE)
     sure = np.where(is_sure, odds.argmax(0), states)
     beats = (rng.choice(np.flatnonzero(sure == state), _REHEARSALS_A_STATE) for state in np.unique(sure[sure >= 0]))
-    return checked, [around(beat, sure) for some in beats for beat in some]
+    return checked, [around(int(beat), sure) for some in beats for beat in some]

@@ -1,7 +1,6 @@
 """The steps of ``label`` as workers run them, a unit at a time."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,6 @@ from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
 from millsight.training.model import Model
 
-T = TypeVar("T")
 _LESSONS_A_UNIT = 32
 
 
@@ -69,5 +67,5 @@ class Labeller:
         return self.staging.put_table("labelling", rows)
 
 
-def evenly(items: list[T], most: int) -> list[T]:
+def evenly[T](items: list[T], most: int) -> list[T]:
     return items if len(items) <= most else [items[number * len(items) // most] for number in range(most)]

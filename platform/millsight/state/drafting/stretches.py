@@ -77,7 +77,7 @@ def _in_span(trace: Trace, placed: Placed, period: int) -> Iterator[Stretch]:
     for (start, stop), value in zip(bounds, rows.select(doubts).to_series(), strict=True):
         doubt[start:stop] = value
 
-    minute = (middles_ns.clip(0) // STRETCH_NS) - max(middles_ns[0], 0) // STRETCH_NS
+    minute = (middles_ns.clip(0) // STRETCH_NS) - max(int(middles_ns[0]), 0) // STRETCH_NS
     doubt_s = np.bincount(minute, doubt * has_data) * (period / SECOND)
     filled = np.flatnonzero(np.bincount(minute, has_data))
     context = max(CONTEXT_NS // period, 15)

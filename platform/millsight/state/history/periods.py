@@ -21,7 +21,12 @@ def month_of(day: str) -> str:
 def bounds_of(period: str) -> tuple[int, int]:
     """Where a day or month starts and ends, in nanoseconds."""
     first = np.datetime64(period)
-    start, end = np.array([first, first + 1]).astype("datetime64[ns]").astype(np.int64).tolist()
+    start, end = (
+        np.array([first, first + np.timedelta64(1, np.datetime_data(first.dtype)[0])])
+        .astype("datetime64[ns]")
+        .astype(np.int64)
+        .tolist()
+    )
     return start, end
 
 

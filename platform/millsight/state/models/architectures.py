@@ -5,6 +5,7 @@ from typing import Any
 from millsight.config import architectures as configs
 from millsight.config.architectures import Range, Space
 from millsight.state.models.drafter import Ratios
+from millsight.state.models.pictures import Pictures
 from millsight.state.models.views import Signal, Windowed
 from millsight.training.architecture import Architecture
 from millsight.training.estimators import FOREST, THRESHOLDS
@@ -18,6 +19,7 @@ _PAPER: dict[str, Any] = {
     "schedule": "constant",
     "augment": "paper",
     "paper_inputs": True,
+    "five_states": True,
 }
 _PAPER_GRID: Space = {"learning_rate": [0.0005, 0.001, 0.0015, 0.002], "batch_size": [8, 16, 32, 64]}
 
@@ -26,11 +28,11 @@ def _network(view: Any, module: str, config: type[configs.NetworkConfig], space:
     rate = config().learning_rate
     searched: Space = {"learning_rate": Range(low=rate / 10, high=rate * 3, log=True), "batch_size": [16, 32, 64]}
     cost = 500 if view is _IMAGES else 2
-    paper = _PAPER if isinstance(view, Windowed) else {}
+    paper = _PAPER if isinstance(view, Windowed | Pictures) else {}
     return Architecture(view, f"millsight_models.{module}", config, paper, searched | (space or {}), _PAPER_GRID, cost)
 
 
-_IMAGES, _FEATURES = Windowed("image"), Windowed("features")
+_IMAGES, _FEATURES = Pictures(), Windowed("features")
 _ANY_FEATURES: Space = {"features": ["engineered", "statistical", "pca"]}
 
 ARCHITECTURES = {

@@ -43,7 +43,7 @@ class Ratios(View):
         features = self.features(trace, rate_hz)
         ticks = ((np.arange(features.shape[1] * BEATS_PER_STEP) + 0.5) * (rate_hz / BEAT_HZ)).astype(np.int64)
         labels = np.where(np.isnan(trace.signal), UNLABELLED, trace.labels)
-        return features, np.append(labels, UNLABELLED)[ticks.clip(0, len(labels))].astype(np.int8)
+        return features, np.pad(labels, (0, 1), constant_values=UNLABELLED)[ticks.clip(0, len(labels))].astype(np.int8)
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
         """From a dataset's signals, or from a table that ``to_table`` made.

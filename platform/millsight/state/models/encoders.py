@@ -1,5 +1,6 @@
 """Scaling the state networks' inputs."""
 
+import math
 from typing import Self
 
 import torch
@@ -10,6 +11,9 @@ from millsight.config.architectures import GainConfig, ImageConfig
 from millsight.state.models import images
 from millsight.state.signals.transform import StateTransform
 from millsight.training.encoder import Encoder
+
+FLOORS = (5, 17, 65)
+"""In steps: about 1, 4 and 16 seconds."""
 
 
 def compress(x: Tensor) -> Tensor:
@@ -26,6 +30,11 @@ def opening(x: Tensor, size: int) -> Tensor:
     return functional.max_pool1d(-functional.max_pool1d(-x, size, 1, size // 2), size, 1, size // 2)
 
 
+def bounds_of(level: Tensor, gaps_high: Tensor) -> list[Tensor]:
+    """Three floors under (batch, 1, steps), and a ceiling over it. The floors pass over what ``gaps_high`` raises."""
+    return [opening(gaps_high, size) for size in FLOORS] + [-opening(-level, FLOORS[1])]
+
+
 class Steps(Encoder):
     """From a signal with NaN gaps, (batch, ticks), to features of each step, (batch, features, steps).
 
@@ -34,8 +43,6 @@ class Steps(Encoder):
     """
 
     FILTERS = 6
-    FLOORS = (5, 17, 65)
-    """In steps: about 1, 4 and 16 seconds."""
     REACH = max(FLOORS) - 1
     size: Tensor
 
@@ -43,7 +50,7 @@ class Steps(Encoder):
         super().__init__()
         self.config = config
         self.step, self.beat, beats = transform.step, transform.beat, transform.beats_per_step
-        self.inputs = 4 + len(self.FLOORS) + 2 * beats + self.FILTERS
+        self.inputs = 4 + len(FLOORS) + 2 * beats + self.FILTERS
         self.offers = {"labels_per_step": beats}
         self.register_buffer("size", torch.ones(()))
         self.filters = nn.Conv2d(self.step, 2 * self.FILTERS, (1, 5), padding=(0, 2), bias=False)
@@ -61,7 +68,7 @@ class Steps(Encoder):
         ticks = x.unflatten(1, (-1, self.step))
         level = ticks @ x.new_full((self.step, 1), 1 / self.step)
         has_data, gaps_high, level = level.isfinite(), level.nan_to_num(1e3).mT, level.nan_to_num()
-        bounds = [opening(gaps_high, size).mT for size in self.FLOORS] + [-opening(-level.mT, self.FLOORS[1]).mT]
+        bounds = [each.mT for each in bounds_of(level.mT, gaps_high)]
         beats, by_beat = ticks, changes
         if self.beat > 1:
             beats, by_beat = ticks.unflatten(2, (-1, self.beat)).mean(3), changes.unflatten(2, (-1, self.beat)).sum(3)
@@ -96,7 +103,7 @@ class AsTheyAre(Encoder):
 
 
 class Images(Encoder):
-    """From a scalogram with its level, (batch, scales + 1, columns), to an image, (batch, 3, 227, 227)."""
+    """From a stored scalogram with its level, (batch, scales + 1, columns), to an image, (batch, 3, 227, 227)."""
 
     inputs, batch_size, is_large = 3, 16, True
     size: Tensor
@@ -116,7 +123,10 @@ class Images(Encoder):
             moments.copy_(torch.stack([values.mean(), values.std().clamp(min=1e-6)]))
 
     def forward(self, x: Tensor) -> Tensor:
-        augment = images.augment if self.training and self.config.augment != "none" else lambda image: image
+        def augment(image: Tensor) -> Tensor:
+            is_changed = self.training and self.config.augment != "none"
+            return images.augment(image, *images.random_changes(x)) if is_changed else image
+
         if self.config.paper_inputs:
             return images.enlarge(augment(images.coloured(x[:, :-1])) * 2 - 1)
         magnitudes, level = self._split(x)
@@ -156,3 +166,18 @@ class Features(Encoder):
 
     def forward(self, x: Tensor) -> Tensor:
         return (compress(x / self.size) - self.mean) @ self.projection
+
+
+class FeatureImages(Features):
+    """Those features as a grey picture, with a square for each."""
+
+    is_large = True
+
+    def __init__(self, features: str, *, size: int) -> None:
+        super().__init__(features, size=size)
+        self.side, self.inputs, self.batch_size = math.ceil(math.sqrt(self.inputs)), 3, 16
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = super().forward(x)
+        squares = functional.pad(x, (0, self.side**2 - x.shape[1])).view(-1, 1, self.side, self.side)
+        return images.enlarge(images.squared(squares).expand(-1, 3, -1, -1))

@@ -43,13 +43,31 @@ class Prediction:
         return self.states.repeat(self.hop)[inside], self.confidence.repeat(self.hop)[inside]
 
 
-def _likeliest(probabilities: Floats) -> tuple[Ints, Floats]:
+def likeliest(probabilities: Floats) -> tuple[Ints, Floats]:
     """Over axis 0. Comparing whole rows is several times faster than ``argmax`` over so short an axis."""
     confidence = probabilities.max(0)
     states = np.zeros(confidence.shape, np.int8)
     for code in range(1, len(probabilities)):
         np.maximum(states, (probabilities[code] == confidence).view(np.int8) * code, out=states)
     return states, confidence
+
+
+def moments(trace: Trace, hop: int, *, budget: int | None) -> tuple[int, Ints, Ints]:
+    """Cut a trace into hops at fixed times.
+
+    Gives the position of the first, the tick with data nearest the middle of each, and the numbers of those to be
+    labelled: all that have data or, with a ``budget``, that many random ones of each labelled state.
+    """
+    first = -(trace.start_tick % hop)
+    count = -(-(len(trace.signal) - first) // hop)
+    has_data = ~np.isnan(padded(trace.signal, first, first + count * hop, fill=np.nan)).reshape(count, hop)
+    middle_first = np.argsort(np.abs(np.arange(hop) - hop // 2), kind="stable")
+    centres = first + np.arange(count) * hop + middle_first[has_data[:, middle_first].argmax(1)]
+    tried = np.flatnonzero(has_data.any(1))
+    if budget:
+        rng = np.random.default_rng(0)
+        tried = tried[np.unique(pick(trace.labels[centres[tried]], np.full(len(STATES), budget), rng))]
+    return first, centres, tried
 
 
 @dataclass(frozen=True)
@@ -85,7 +103,7 @@ class Signal(View):
         for start in range(first, end, tile):
             x = padded(trace.signal, start - reach, min(start + tile, end) + reach, fill=np.nan)
             inner = slice(reach // transform.beat, -reach // transform.beat)
-            state, probability = _likeliest(classifier(x[None])[0, :, inner])
+            state, probability = likeliest(classifier(x[None])[0, :, inner])
             states.append(state)
             confidence.append(probability)
         return Prediction(first, transform.beat, np.concatenate(states), np.concatenate(confidence))
@@ -101,7 +119,13 @@ class Windowed(View):
     """One window at a time, labelled with the state at its centre."""
 
     form: Literal["image", "features", "level"]
+    as_image: bool = False
+    """Whether the features are for an image network."""
     classes, table = STATES, "scalograms"
+
+    @property
+    def _is_slow(self) -> bool:
+        return self.form == "image" or self.as_image
 
     def inputs(self, some: Windows, info: ModelInfo[Any]) -> Floats:
         if self.form != "features":
@@ -116,22 +140,13 @@ class Windowed(View):
 
     def classify(self, trace: Trace, info: ModelInfo[Any], classifier: Classifier, *, budget: int | None) -> Prediction:
         transform = StateTransform(**info.transform)
-        hop = max(transform.window // 4, 2 * transform.step) if self.form == "image" else transform.step
-        first = -(trace.start_tick % hop)
-        count = -(-(len(trace.signal) - first) // hop)
-        has_data = ~np.isnan(padded(trace.signal, first, first + count * hop, fill=np.nan)).reshape(count, hop)
-        middle_first = np.argsort(np.abs(np.arange(hop) - hop // 2), kind="stable")
-        centres = first + np.arange(count) * hop + middle_first[has_data[:, middle_first].argmax(1)]
-        tried = np.flatnonzero(has_data.any(1))
-        if budget and self.form == "image":
-            rng = np.random.default_rng(0)
-            tried = tried[np.unique(pick(trace.labels[centres[tried]], np.full(len(STATES), budget), rng))]
-
-        states, confidence = np.full(count, UNTRIED, np.int8), np.zeros(count, np.float32)
+        hop = max(transform.window // 4, 2 * transform.step) if self._is_slow else transform.step
+        first, centres, tried = moments(trace, hop, budget=budget if self._is_slow else None)
+        states, confidence = np.full(len(centres), UNTRIED, np.int8), np.zeros(len(centres), np.float32)
         for start in range(0, len(tried), _WINDOWS_AT_ONCE):
             some = tried[start : start + _WINDOWS_AT_ONCE]
             x = self.inputs(Windows.around(trace.signal, centres[some], transform), info)
-            states[some], confidence[some] = _likeliest(classifier(x).T)
+            states[some], confidence[some] = likeliest(classifier(x).T)
         return Prediction(first, hop, states, confidence)
 
     def encoder(self, info: ModelInfo[Any]) -> "Encoder":
@@ -141,4 +156,5 @@ class Windowed(View):
             return encoders.Images(info.config)
         transform = StateTransform(**info.transform)
         blank = Windows.around(np.zeros(1, np.float32), np.zeros(1, np.int64), transform)
-        return encoders.Features(info.config.features, size=self.inputs(blank, info).shape[-1])
+        encoder = encoders.FeatureImages if self.as_image else encoders.Features
+        return encoder(info.config.features, size=self.inputs(blank, info).shape[-1])

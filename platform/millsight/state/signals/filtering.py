@@ -12,7 +12,17 @@ from millsight.state.signals.transform import StateTransform
 def low_pass_taps(*, cutoff_hz: float, rate_hz: float, taps: int) -> Floats:
     """A sinc under a rectangular window, with a gain of one at 0 Hz."""
     sinc = np.sinc(2 * cutoff_hz / rate_hz * (np.arange(taps) - taps // 2))
-    return (sinc / sinc.sum()).astype(np.float32)  # type: ignore[no-any-return]
+    return (sinc / sinc.sum()).astype(np.float32)
+
+
+def filtered_across_gaps(signal: Floats, transform: StateTransform, *, margin: int) -> Floats:
+    """The whole signal low-passed, with its gaps bridged by straight lines and each end repeated for a ``margin``."""
+    taps = low_pass_taps(cutoff_hz=transform.cutoff_hz, rate_hz=transform.rate_hz, taps=transform.taps)
+    if (is_gap := np.isnan(signal)).all():
+        return np.zeros(len(signal) + 2 * margin, np.float32)
+    if is_gap.any():
+        signal = np.interp(np.arange(len(signal)), np.flatnonzero(~is_gap), signal[~is_gap]).astype(np.float32)
+    return np.convolve(np.pad(signal, margin + len(taps) // 2, mode="edge"), taps, mode="valid")
 
 
 def filtered_windows(signal: Floats, centres: Ints, transform: StateTransform) -> Floats:

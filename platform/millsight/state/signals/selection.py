@@ -114,7 +114,7 @@ def settle(slices: list[Slice[LogInfo]], settings: PreprocessSettings) -> StateT
         if piece.info.period_ns and piece.info.unit == unit:
             periods[piece.info.machine].append((piece.info.period_ns, piece.info.rows))
     typical = [
-        np.quantile(period, 0.5, weights=rows, method="inverted_cdf")
+        float(np.quantile(period, 0.5, weights=rows, method="inverted_cdf"))
         for period, rows in (np.transpose(own) for own in periods.values())
     ] or [SECOND]
     median = np.quantile(typical, 0.5, method="lower")

@@ -24,6 +24,11 @@ def kept_times(window: int) -> range:
     return range(hop // 2, window, hop)
 
 
+def precision_for(period: float) -> int:
+    """PyWavelets' precision for wavelets of up to this many samples a cycle. With less, wide ones show stripes."""
+    return math.ceil(math.log2(period)) + 11
+
+
 class StateTransform(Checked):
     rate_hz: float
     """Of the grid. Tick k begins k periods after the Unix epoch, or after the start of a file with no clock."""
@@ -56,6 +61,7 @@ class StateTransform(Checked):
             window=window,
             cutoff_hz=settings.cutoff_hz or 0.4 * rate_hz,
             taps=settings.taps | 1,  # an odd length delays by whole samples
+            precision=precision_for(window / 2),
             file_rate_hz=settings.rate,
             file_unit=settings.unit,
             **settings.model_dump(include={"max_gap_s", "scales", "wavelet", "columns"}),

@@ -74,7 +74,7 @@ def pictures(windows: Windows) -> Floats:
 def levels(windows: Windows) -> Floats:
     """The mean of the window's middle eighth, shape (n, 1)."""
     size = windows.level.shape[-1]
-    return windows.level[:, size * 7 // 16 : size * 9 // 16].mean(-1, keepdims=True)  # type: ignore[no-any-return]
+    return windows.level[:, size * 7 // 16 : size * 9 // 16].mean(-1, keepdims=True)
 
 
 def statistical(windows: Windows) -> Floats:

@@ -45,7 +45,7 @@ def fit_curves(histories: Sequence[History]) -> Floats:
             curves.append([np.append(ages, end), np.append(np.interp(ages, cuts, wear), REACH * wear[-1])])
     curves.sort(key=lambda curve: curve[1][-1] / curve[0][-1])
     spaced = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVES)).round().astype(int)
-    return np.array([curves[index] for index in spaced]).reshape(-1, 2, CURVE_POINTS)
+    return np.array([curves[index] for index in spaced], np.float64).reshape(-1, 2, CURVE_POINTS)
 
 
 def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, limit_um: float) -> Floats:

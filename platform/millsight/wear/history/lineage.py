@@ -50,7 +50,7 @@ def numbers(cuts: list[Cut], known: list[Known]) -> list[int | None]:
         return placed if is_consistent or None not in placed else _around({}, cuts, known)
     digests = {each.cut: each.digest for each in known}
     in_place = sum(digests.get(cut.cut) == cut.digest for cut in cuts)
-    only_names_fit = None in placed and digests.keys().isdisjoint(named)
+    only_names_fit = None in placed and set(named).isdisjoint(digests)
     return placed if is_consistent and len(found) > 2 * in_place and not only_names_fit else named
 
 

@@ -16,5 +16,5 @@ def baseline(statistics: Floats) -> Floats:
     first = np.ma.masked_invalid(statistics[:BASELINE_CUTS])
     result = np.empty(statistics.shape)
     for row in range(len(first)):
-        result[row:] = np.ma.median(first[: row + 1], axis=0).filled(np.nan)  # type: ignore[no-untyped-call]
+        result[row:] = np.ma.median(first[: row + 1], axis=0).filled(np.nan)
     return result

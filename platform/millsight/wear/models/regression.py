@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from millsight.wear.models.blending import inner_folds, named, part, shares
 from millsight.wear.models.ridges import fit_ridges, predict_ridges
 from millsight.wear.signals.tool import History
 
-Method: TypeAlias = Literal["default", "forest", "counting"]
+type Method = Literal["default", "forest", "counting"]
 
 COLUMNS = ("wear_um", "wear_low_um", "wear_high_um", "cuts_left", "cuts_left_low", "cuts_left_high")
 COVERAGE = 0.9
@@ -93,8 +93,8 @@ def estimate(weights: Weights, history: History, *, method: Method, limit_um: fl
 
 
 def _check(method: str) -> None:
-    if method not in get_args(Method):
-        raise UsageError(f"There is no wear gauge {method!r}; choose from {', '.join(get_args(Method))}.")
+    if method not in (methods := get_args(Method.__value__)):
+        raise UsageError(f"There is no wear gauge {method!r}; choose from {', '.join(methods)}.")
 
 
 def _measured(tools: Sequence[History], arrays: Sequence[Floats]) -> Floats:

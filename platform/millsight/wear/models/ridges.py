@@ -44,8 +44,8 @@ def fit_ridges(histories: Sequence[History]) -> Weights:
     z = (x - centre) / spread * prior_sd
     gram, moment = z.T @ z / len(y), z.T @ (y - y.mean()) / len(y)
 
-    term_of_column = np.repeat(TERMS, len(kept))[: x.shape[1]]
-    slopes = np.zeros((x.shape[1], len(CANDIDATES)))
+    term_of_column = np.repeat(TERMS, len(kept))[: len(centre)]
+    slopes = np.zeros((len(centre), len(CANDIDATES)))
     for candidate, (terms, penalty) in enumerate(CANDIDATES):
         used = np.flatnonzero(np.isin(term_of_column, terms))
         slopes[used, candidate] = np.linalg.solve(gram[np.ix_(used, used)] + penalty * np.eye(len(used)), moment[used])

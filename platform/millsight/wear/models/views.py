@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Windows(View):
     """The wear paper's sample: 100 consecutive windows of one cut."""
 
-    classes = STAGES
+    classes, scored_samples = STAGES, 1000
     regression: Method | None = None
 
     def check(self, info: ModelInfo[Any]) -> None:
@@ -37,8 +37,10 @@ class Windows(View):
         history = samples.from_table(rows, WearTransform(**info.transform))
         windows, cuts = _windows(history, info), pick(history.stages, quota, rng)
         starts = rng.integers([max(1, windows[cut].shape[-1] - SAMPLE_WINDOWS + 1) for cut in cuts])
-        x = [samples_at(windows[cut], [start]) for cut, start in zip(cuts, starts.tolist(), strict=True)]
-        return {"x": np.concatenate(x), "y": history.stages[cuts], "id": (cuts << 20) + starts}
+        x = np.empty((len(cuts), len(windows[0]), SAMPLE_WINDOWS), np.float32)
+        for cut in np.unique(cuts):
+            x[cuts == cut] = samples_at(windows[cut], starts[cuts == cut])
+        return {"x": x, "y": history.stages[cuts], "id": (cuts << 20) + starts}
 
     def classify(self, history: History, info: ModelInfo[Any], classifier: Classifier) -> Floats:
         """A cut's probabilities are the mean over its samples, and 0 where its windows are not at hand."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from millsight.arrays import Floats
+from millsight.arrays import Floats, Ints
 
 WINDOWS_PER_CUT = 1100
 SAMPLE_WINDOWS = 100
@@ -48,10 +48,12 @@ def cut_statistics(signals: Floats) -> Floats:
     return np.array(statistics)
 
 
-def samples_at(windows: Floats, starts: list[int]) -> Floats:
+def samples_at(windows: Floats, starts: list[int] | Ints) -> Floats:
     """Runs of 100 windows, shape (starts, features, 100). A cut that is shorter repeats."""
-    positions = (np.asarray(starts, np.int64)[:, None] + np.arange(SAMPLE_WINDOWS)) % windows.shape[-1]
-    return windows[:, positions].transpose(1, 0, 2)
+    if windows.shape[-1] < SAMPLE_WINDOWS:
+        windows = windows[:, np.arange(SAMPLE_WINDOWS) % windows.shape[-1]]
+    runs: Floats = np.lib.stride_tricks.sliding_window_view(windows, SAMPLE_WINDOWS, axis=1).transpose(1, 0, 2)[starts]
+    return runs
 
 
 def sample_starts(windows: Floats) -> list[int]:

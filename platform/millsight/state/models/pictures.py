@@ -1,0 +1,85 @@
+"""The image networks' view: long windows of the signal, which their encoder turns into pictures."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
+
+from millsight.arrays import Batch, Floats, Ints, take
+from millsight.config.architectures import ImageConfig
+from millsight.state.models.views import UNTRIED, Prediction, Windowed, likeliest, moments
+from millsight.state.signals.filtering import filtered_across_gaps
+from millsight.state.signals.trace import Trace, from_table
+from millsight.state.signals.transform import StateTransform
+from millsight.training.architecture import Classifier, ModelInfo, View
+from millsight.training.sampler import pick
+from millsight.vocabulary import STATES
+
+if TYPE_CHECKING:
+    from millsight.training.encoder import Encoder
+
+LABEL_STEPS = 2
+COPIES = 8
+"""The state paper keeps each image, and seven changed copies of it."""
+_TILE_LABELS = 32
+
+
+@dataclass(frozen=True)
+class Pictures(View):
+    """An example is two windows' length of filtered signal: the window, and what its widest wavelets reach.
+
+    Two numbers follow the signal. They say which of the paper's ``COPIES`` it is, and how strong the change.
+    """
+
+    classes = STATES
+
+    def for_config(self, config: ImageConfig) -> View:
+        if config.features != "wavelet":
+            return Windowed("features", as_image=True)
+        return self if config.window_steps else Windowed("image")
+
+    def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
+        transform = StateTransform(**info.transform)
+        traces, reach = from_table(rows, transform), info.config.window_steps * transform.step
+        labels = np.concatenate([np.pad(trace.labels, (0, 2 * reach), constant_values=-1) for trace in traces])
+        signal = np.concatenate([filtered_across_gaps(trace.signal, transform, margin=reach) for trace in traces])
+        centres = pick(labels, quota, rng)
+        x = _unchanged(sliding_window_view(signal, 2 * reach)[centres])
+        return {"x": x, "y": labels[centres].astype(np.int64), "id": centres // (LABEL_STEPS * transform.step)}
+
+    def copies(self, examples: Batch, info: ModelInfo[Any], rng: np.random.Generator) -> Batch:
+        if info.config.augment != "paper":
+            return examples
+        originals, changes = np.divmod(np.arange(len(examples["y"]) * COPIES), COPIES)
+        copies = take(examples, originals)
+        copies["x"][:, -2:] = np.stack([changes, rng.random(len(changes))], 1)
+        return copies
+
+    def classify(self, trace: Trace, info: ModelInfo[Any], classifier: Classifier, *, budget: int | None) -> Prediction:
+        """A tile of signal is transformed once, and gives a picture for each of its labels."""
+        transform = StateTransform(**info.transform)
+        hop, reach = LABEL_STEPS * transform.step, info.config.window_steps * transform.step
+        first, centres, tried = moments(trace, hop, budget=budget)
+        labels = 1 if budget else _TILE_LABELS
+        signal = filtered_across_gaps(trace.signal, transform, margin=reach + labels * hop)
+        tiles = sliding_window_view(signal[labels * hop + first + hop // 2 :], 2 * reach + (labels - 1) * hop)
+        probabilities = np.zeros((len(centres) + labels, len(STATES)), np.float32)
+        starts = np.unique(tried // labels) * labels
+        for some in starts[:, None] if labels > 1 else [starts] * bool(len(starts)):
+            probabilities[(some[:, None] + np.arange(labels)).ravel()] = classifier(_unchanged(tiles[some * hop]))
+        states, confidence = np.full(len(centres), UNTRIED, np.int8), np.zeros(len(centres), np.float32)
+        states[tried], confidence[tried] = likeliest(probabilities[tried].T)
+        return Prediction(first, hop, states, confidence)
+
+    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+        from millsight.state.models.picture_encoder import PictureEncoder
+
+        return PictureEncoder(
+            info.config, StateTransform(**info.transform), steps=info.config.window_steps, label_steps=LABEL_STEPS
+        )
+
+
+def _unchanged(signals: Floats) -> Floats:
+    return np.pad(signals, ((0, 0), (0, 2)))
