@@ -124,6 +124,11 @@ def test_a_keyword_of_another_command_is_refused(wear_dataset, tmp_path):
         millsight.train(wear_dataset, tmp_path, trials=3)
 
 
+def test_inspect_refuses_an_option_that_it_would_ignore(run, wear_dataset, cutters):
+    assert run("inspect", wear_dataset, "--rate", "5") == (2, run("inspect", wear_dataset, "--rate", "9")[1])
+    assert "--machine does nothing for raw files" in run("inspect", cutters, "--machine", "m01")[1]
+
+
 def test_rejected_files_give_status_3(run, cutters, tmp_path):
     shutil.copytree(cutters / "c1", tmp_path / "source")
     (tmp_path / "source/c1/c_1_007.csv").write_text("1,2\n3,4\n" * 100)

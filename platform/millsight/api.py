@@ -137,7 +137,7 @@ def inspect(path: str | Path, *, at: str | None = None, **settings: Any) -> Outc
     from millsight.report.inspection import inspect as run
 
     (call,) = _calls(InspectSettings, settings, None, source=path)
-    return run(call.at["source"], call.settings, at=at)
+    return run(call.at["source"], call.settings, at=at, given=set(_given(settings)))
 
 
 @plain_errors()

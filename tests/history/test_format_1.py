@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -59,6 +60,17 @@ def test_a_model_predicts_the_same(released, tmp_path, task, arch):
     root = released / task
     outcome = millsight.score(root / arch, root / SOURCES[task], tmp_path / "results", **OPTIONS[task])
     assert_holds(outcome, tables_of(root / f"{arch}-results"))
+
+
+def test_an_image_network_predicts_the_same(tmp_path):
+    """But for a few close calls, on a CPU that computes in bfloat16."""
+    shutil.unpack_archive(Path(__file__).with_name("format_1_images.tar.xz"), tmp_path)
+    millsight.score(tmp_path / "model", tmp_path / "logs", tmp_path / "again")
+    old, new = (tables_of(tmp_path / name)["intervals"].sort("start_s") for name in ("results", "again"))
+    before, now = (np.repeat(rows["state"], (rows["end_s"] - rows["start_s"]).round().cast(int)) for rows in (old, new))
+    assert len(set(before)) > 3
+    assert np.mean(np.asarray(before) == np.asarray(now)) > 0.97
+    assert millsight.report(tmp_path / "model").files
 
 
 @pytest.mark.parametrize("task", ["state", "wear"])

@@ -19,16 +19,23 @@ _BYTES_DESCRIBED = 24_000_000
 """A folder's further files are described only while it stays quick."""
 
 
-def inspect(path: str, settings: InspectSettings, *, at: str | None) -> Outcome:
+def inspect(path: str, settings: InspectSettings, *, at: str | None, given: set[str]) -> Outcome:
+    """``given`` names the settings that are options of this call, and not the plant's file's."""
     stored = _output(path)
+    if stored:
+        used = {"machine", "aliases", "timezone"} if at is not None else set()
+    else:
+        used = {"columns", "rate", "timezone", "date_order", "unit"}
+    if (stored or at is None) and (unused := sorted(given - used)):
+        what = "an output" + " without --at TIME" * (at is None) if stored else "raw files"
+        raise UsageError(f"--{unused[0].replace('_', '-')} does nothing for {what}. Leave it out.")
     if at is not None:
         if not stored or (stored.manifest.kind, stored.manifest.task) != ("results", "state"):
             raise UsageError(f"--at needs the results of scoring power logs, and {path} holds none.")
         return Outcome(facts=diagnose(stored, settings, at))
     if stored:
         tables = {f"table {name}": count(rows, "row") for name, rows in row_counts(stored).items()}
-        notes = ["--machine does nothing without --at TIME."] if settings.machine else []
-        return Outcome([stored], facts=[tables] if tables else [], notes=notes)
+        return Outcome([stored], facts=[tables] if tables else [])
     return _source(path, settings)
 
 

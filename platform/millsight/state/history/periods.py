@@ -22,7 +22,7 @@ def bounds_of(period: str) -> tuple[int, int]:
     """Where a day or month starts and ends, in nanoseconds."""
     first = np.datetime64(period)
     start, end = (
-        np.array([first, first + np.timedelta64(1, np.datetime_data(first.dtype)[0])])
+        np.array([first, first + np.timedelta64(1, "D" if period.count("-") == 2 else "M")])
         .astype("datetime64[ns]")
         .astype(np.int64)
         .tolist()

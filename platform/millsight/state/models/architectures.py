@@ -24,11 +24,13 @@ _PAPER: dict[str, Any] = {
 _PAPER_GRID: Space = {"learning_rate": [0.0005, 0.001, 0.0015, 0.002], "batch_size": [8, 16, 32, 64]}
 
 
-def _network(view: Any, module: str, config: type[configs.NetworkConfig], space: Space | None = None) -> Architecture:
+def _network(
+    view: Any, module: str, config: type[configs.NetworkConfig], space: Space | None = None, **paper: Any
+) -> Architecture:
     rate = config().learning_rate
     searched: Space = {"learning_rate": Range(low=rate / 10, high=rate * 3, log=True), "batch_size": [16, 32, 64]}
     cost = 500 if view is _IMAGES else 2
-    paper = _PAPER if isinstance(view, Windowed | Pictures) else {}
+    paper = _PAPER | paper if isinstance(view, Windowed | Pictures) else {}
     return Architecture(view, f"millsight_models.{module}", config, paper, searched | (space or {}), _PAPER_GRID, cost)
 
 
@@ -38,8 +40,8 @@ _ANY_FEATURES: Space = {"features": ["engineered", "statistical", "pca"]}
 ARCHITECTURES = {
     "unet": _network(Signal(), "unet:UNet", configs.UNetConfig, {"width": [16, 32, 48]}),
     "alexnet": _network(_IMAGES, "alexnet:AlexNet", configs.AlexNetConfig),
-    "resnet18": _network(_IMAGES, "resnet18:ResNet18", configs.ResNet18Config),
-    "lenet5": _network(_IMAGES, "lenet5:LeNet5", configs.LeNet5Config),
+    "resnet18": _network(_IMAGES, "resnet18:ResNet18", configs.ResNet18Config, learning_rate=0.01),
+    "lenet5": _network(_IMAGES, "lenet5:LeNet5", configs.LeNet5Config, learning_rate=0.01),
     "mlp": _network(_FEATURES, "flat:Mlp", configs.MlpConfig, _ANY_FEATURES),
     "linear": _network(_FEATURES, "flat:Linear", configs.LinearConfig, _ANY_FEATURES),
     "drafter": _network(Ratios(), "drafter:Drafter", configs.DrafterConfig),
@@ -49,9 +51,10 @@ ARCHITECTURES = {
     "threshold": Architecture(Windowed("level"), THRESHOLDS, configs.SampledConfig),
 }
 
+_COMPARED = "alexnet", "resnet18", "lenet5", "mlp", "linear"
 PAPER_COMPARISON = (
     "alexnet",
     "resnet18",
     "lenet5",
-    *(f"{arch}:{features}" for arch in ("mlp", "linear") for features in ("engineered", "statistical", "pca")),
+    *(f"{arch}:{features}" for arch in _COMPARED for features in ("engineered", "statistical", "pca")),
 )
