@@ -265,7 +265,12 @@ def test_a_server_that_is_killed_and_started_again_is_waited_for(s3):
     [
         (["preprocess", "wear", "s3://plant/cutters"], DOWN, "GET .*/c_4_001", 45),
         (["preprocess", "wear", "s3://plant/cutters"], "hang", "GET .*/c_4_001", 70),
-        (["train", "--arch=cca-cnn", "--workers=2", "s3://plant/out/wear/dataset"], DOWN, "PUT .*/epochs", 55),
+        (
+            ["train", "--arch=cca-cnn", "--workers=2", "s3://plant/out/wear/dataset"],
+            DOWN,
+            "PUT .*/checkpoint.safetensors",
+            80,  # after the worker's upload, Ray Train's controller also tries to reach its list of checkpoints
+        ),
         (["tune", "--trials=6", "s3://plant/out/wear/dataset"], DOWN, "PUT .*/journal/", 55),
     ],
 )

@@ -12,6 +12,24 @@ from millsight.errors import UsageError
 
 DATASET = "s3://plant/out/wear/dataset"
 MIXED = Capacity([({"CPU": 16}, 3), ({"CPU": 8, "GPU": 4}, 2)])
+AS_IF_BUILT_FOR_CPUS = """
+import importlib.machinery as machinery
+
+class Loader(machinery.SourceFileLoader):
+    def exec_module(self, module):
+        super().exec_module(module)
+        module.cuda = None
+
+class Finder:
+    def find_spec(self, name, path, target=None):
+        if name == "torch.version":
+            spec = machinery.PathFinder.find_spec(name, path)
+            spec.loader = Loader(name, spec.origin)
+            return spec
+
+__import__("sys").meta_path.insert(0, Finder())
+"""
+"""A worker whose torch is built for CUDA refuses a GPU that is only a number."""
 
 
 def test_networks_take_gpus_where_there_are_any():
@@ -36,7 +54,7 @@ def test_apples_gpu_is_not_counted():
     assert "GPU" in _usable({"CPU": 8, "GPU": 1, "accelerator_type:M60": 1})
 
 
-def once_asked(cluster, driver, *options):
+def once_asked(cluster, driver, *options, env=None):
     """Play the autoscaler: start a worker when the driver's work asks for one. Gives what it asked for."""
     script = """
 import os, time
@@ -52,17 +70,19 @@ print([each.bundle for demand in demands for each in demand.bundles_by_count])
     wait_for(lambda: watcher.poll() is not None or driver.poll() is not None, "a demand")
     assert driver.poll() is None, finish(driver)[0]
     asked = succeed(watcher).splitlines()[-1]
-    cluster.add_worker(*options)
+    cluster.add_worker(*options, env=env)
     succeed(driver)
     return asked
 
 
 @pytest.mark.faults
 def test_trials_and_scoring_take_fractions_of_a_gpu_that_is_yet_to_start(no_nodes, plant):
+    (site := no_nodes.root / "site").mkdir()
+    (site / "sitecustomize.py").write_text(AS_IF_BUILT_FOR_CPUS)
     no_nodes.start_head("--num-cpus=0")
     env, out = {NODE_TYPES: "{gpu: {max_workers: 1, resources: {CPU: 2, GPU: 1}}}"}, "s3://plant/scaled/sweep"
     tune = no_nodes.drive(cli("tune", DATASET, out, "--arch=cca-cnn", "--trials=2", "--config", plant), env)
-    asked = once_asked(no_nodes, tune, "--num-cpus=2", "--num-gpus=1")
+    asked = once_asked(no_nodes, tune, "--num-cpus=2", "--num-gpus=1", env={"PYTHONPATH": str(site)})
     assert "'GPU': 0.25" in asked
     succeed(no_nodes.drive(cli("score", f"{out}/model", "s3://plant/cutters", "s3://plant/scaled/results"), env))
 

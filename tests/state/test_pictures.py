@@ -1,11 +1,15 @@
 """The image networks' pictures, and the state paper's protocol."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from millsight.artifacts.artifact import read_parquet
 from millsight.artifacts.staging import Staging
+from millsight.errors import MillsightError
+from millsight.pipelines.catalog import plan_job
 from millsight.state.models import images
 from millsight.state.models.views import UNTRIED
 from millsight.state.signals.trace import Span, Trace
@@ -35,8 +39,9 @@ def test_a_label_falls_where_its_window_is_centred(state_dataset):
         assert (states != (signal > 500))[tried].sum() <= 4  # half a label at each of two edges
 
 
-def test_a_tile_gives_the_pictures_that_training_sees(state_dataset):
-    job = plan(state_dataset, "lenet5", MACHINES)
+@pytest.mark.parametrize("steps", [128, 400])
+def test_a_tile_gives_the_pictures_that_training_sees(state_dataset, steps):
+    job = plan(state_dataset, "lenet5", MACHINES, window_steps=steps)
     encoder = job.info.view.encoder(job.info).eval()
     hop, size = 2 * encoder.transform.step, 2 * encoder.steps * encoder.transform.step
     signal = torch.from_numpy(read_parquet(job.dataset.url(job.sampler.parts[0]))["signal"][0].to_numpy().copy())
@@ -72,6 +77,23 @@ def test_five_states_are_tested_on_five(state_dataset, tmp_path):
     scores = metrics(job.conclude(Staging(str(tmp_path)), weights, log).tally, job.task.classes)
     assert "off" not in scores["classes"]
     assert Model(job.info, weights, {}).classify(next(job.sampler.fixed_set())["x"])[:, 0].max() == 0
+
+
+def test_a_test_of_nothing_but_off_is_refused_before_training(state_dataset):
+    job = plan(state_dataset, "linear", MACHINES, preset="paper")
+    parts = [
+        part.model_copy(update={"classes": [9, 0, 0, 0, 0, 0]}) if part.group == "m04" else part
+        for part in job.dataset.manifest.parts
+    ]
+    dataset = replace(job.dataset, manifest=job.dataset.manifest.model_copy(update={"parts": parts}))
+    with pytest.raises(MillsightError, match="Every label of m04 is off"):
+        plan_job(dataset, "linear", job.info.config, job.settings, MACHINES, ["m04"])
+
+
+def test_a_picture_of_principal_components_has_all_of_them(state_dataset):
+    job = plan(state_dataset, "lenet5:pca", MACHINES, examples=20, epochs=1)
+    assert job.fit()[0]["encoder.projection"].any(0).sum() == 32
+    assert job.info.config.augment == "none"
 
 
 def test_rotation_is_by_any_angle():

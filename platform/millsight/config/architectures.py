@@ -140,7 +140,7 @@ class StatePaperConfig(NetworkConfig):
 
 
 class ImageConfig(StatePaperConfig):
-    window_steps: Annotated[int, Field(ge=16, le=400, multiple_of=4)] | None = 384
+    window_steps: Annotated[int, Field(ge=128, le=400, multiple_of=4)] | None = 384
     """A step is about a quarter of a second. With none, the pictures are the dataset's stored scalograms."""
     features: Literal["wavelet", Features] = "wavelet"
     """Any other than the wavelet transform is a vector, laid out as a picture."""
@@ -148,6 +148,15 @@ class ImageConfig(StatePaperConfig):
     gain_spread: NonNegativeFloat = 0.3
     paper_inputs: bool = False
     """Scale each image by itself, and leave out the power level."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_augmentation(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Vectors take none, and stored scalograms only the paper's."""
+        if values.get("features", "wavelet") != "wavelet":
+            return values | {"augment": "none"}
+        is_stored = "window_steps" in values and values["window_steps"] is None
+        return values | {"augment": "paper"} if is_stored and values.get("augment", "gain") == "gain" else values
 
     @classmethod
     def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
@@ -170,7 +179,7 @@ class AlexNetConfig(ImageConfig):
     examples: PositiveInt = 400
     batch_size: BatchSize = 32
     learning_rate: PositiveFloat = 2e-4
-    dropout: Chance = 0.5
+    dropout: Chance = 0.2
 
 
 class FeaturesConfig(SampledConfig):

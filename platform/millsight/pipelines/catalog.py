@@ -158,12 +158,18 @@ def plan_job(
 ) -> TrainingJob:
     """The model knows the classes in its labels, or ``classes`` if it starts from one that knows those."""
     manifest, task, groups = dataset.manifest, task_named(dataset.manifest.task), set(trained_on)
-    counts = zip(*(part.classes for part in dataset.parts("samples") if part.group in groups), strict=True)
-    present = tuple(
-        name
-        for name, of_parts in zip(task.classes, counts, strict=True)
-        if any(of_parts) and name not in config.classes_left_out
-    )
+
+    def classes_of(some: set[str]) -> tuple[str, ...]:
+        counts = zip(*(part.classes for part in dataset.parts("samples") if part.group in some), strict=True)
+        labelled = (name for name, of_parts in zip(task.classes, counts, strict=False) if any(of_parts))
+        return tuple(name for name in labelled if name not in config.classes_left_out)
+
+    if tested_on and config.classes_left_out and not classes_of(set(tested_on)):
+        raise MillsightError(
+            f"Every label of {', '.join(tested_on)} is {' or '.join(config.classes_left_out)}, which this model leaves "
+            "out, so there is nothing to test on. Choose another --holdout, or fewer --folds."
+        )
+    present = classes_of(groups)
     classes = classes or present
     if new := [name for name in present if name not in classes]:
         raise MillsightError(f"The labels have {', '.join(new)}, which the model does not know. Train a new one.")

@@ -64,7 +64,11 @@ def train(dataset_folder: str, model_folder: str, settings: TrainSettings) -> Ar
 def _adaptation(dataset: Artifact, start: Artifact, groups: list[str], settings: TrainSettings) -> TrainingJob:
     """A short, gentle fit that keeps the first model's architecture, classes and scaling."""
     first = info_of(start)
-    if first.task != dataset.manifest.task or settings.arch not in ((), (first.arch,)):
+    if first.task != dataset.manifest.task or settings.arch not in (
+        (),
+        (first.arch,),
+        (f"{first.arch}:{getattr(first.config, 'features', '')}",),
+    ):
         raise UsageError(f"{start.folder} is a {first.task} model, {first.arch}, and can only be adapted as one.")
     if changed := task_named(first.task).differences(first.transform, dataset.manifest.settings):
         raise MillsightError(f"{start.folder} cannot take this dataset. Preprocess it with {', '.join(changed)}.")

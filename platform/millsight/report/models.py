@@ -19,7 +19,7 @@ SUBJECT = {"state": "machine states", "wear": "tool wear"}
 MOST_CURVES = 8
 Curve = list[dict[str, float]]
 _CURVES = (
-    "Dotted lines are the training examples, as augmented. Solid lines are a balanced draw from what was held out. "
+    "Dotted lines are the training examples, as augmented. Any solid line is a balanced draw from what was held out. "
     "The model is always the last epoch's, whatever they show."
 )
 
@@ -154,7 +154,7 @@ def _learning(curves: dict[str, Curve], prefix: str = "") -> list[Chart]:
                 "xaxis": epochs,
                 "yaxis": {"title": measure.capitalize()} | axis,
             }
-            charts.append(chart(traces, f"{prefix}{measure} by epoch.", **layout))
+            charts.append(chart(traces, f"{prefix}{measure if prefix else measure.capitalize()} by epoch.", **layout))
     return charts
 
 

@@ -79,9 +79,12 @@ class View:
         """
         raise NotImplementedError
 
-    def copies(self, examples: Batch, info: ModelInfo[Any], rng: np.random.Generator) -> Batch:
-        """The augmented copies that a fixed set is chosen from, where it is larger than its distinct examples."""
-        return examples
+    def copies(self, info: ModelInfo[Any]) -> int:
+        """How many versions of each distinct example a fixed set is chosen from."""
+        return 1
+
+    def mark_copies(self, examples: Batch, numbers: Ints, rng: np.random.Generator) -> None:
+        """Make each example that version of itself. Version 0 is as it was drawn."""
 
     def encoder(self, info: ModelInfo[Any]) -> "Encoder":
         """The first layer of a network that takes this view."""

@@ -95,9 +95,10 @@ class Sampler:
         config, rng = self._config, np.random.default_rng([self._config.seed, number])
         examples = self._from_view(number, rows, self._set_quotas[number], rng)
         if config.has_copies:
-            examples = self.info.view.copies(examples, self.info, rng)
             repeats = np.ceil(self._set_quotas[number] * config.examples / (config.distinct_examples or 1)).astype(int)
-            examples = take(examples, pick(examples["class"], repeats, rng))
+            copies = self.info.view.copies(self.info)
+            originals, versions = np.divmod(pick(examples["class"].repeat(copies), repeats, rng), copies)
+            self.info.view.mark_copies(examples := take(examples, originals), versions, rng)
         if not self.is_leaky:
             return examples
         order = rng.permutation(len(examples["y"]))

@@ -160,7 +160,7 @@ class Features(Encoder):
         x = compress(x / self.size)
         self.mean.copy_(x.mean(0))
         if self.is_pca:
-            components = torch.pca_lowrank(x, q=min(self.inputs, len(x)))[2]
+            components = torch.pca_lowrank(x, q=min(self.projection.shape[1], len(x)))[2]
             self.projection.zero_()[:, : components.shape[1]] = components
         self.projection /= ((x - self.mean) @ self.projection).std(0).clamp(min=1e-3)
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from millsight.arrays import Batch, Floats, Ints, take
+from millsight.arrays import Batch, Floats, Ints
 from millsight.config.architectures import ImageConfig
 from millsight.state.models.views import UNTRIED, Prediction, Windowed, likeliest, moments
 from millsight.state.signals.filtering import filtered_across_gaps
@@ -49,13 +49,11 @@ class Pictures(View):
         x = _unchanged(sliding_window_view(signal, 2 * reach)[centres])
         return {"x": x, "y": labels[centres].astype(np.int64), "id": centres // (LABEL_STEPS * transform.step)}
 
-    def copies(self, examples: Batch, info: ModelInfo[Any], rng: np.random.Generator) -> Batch:
-        if info.config.augment != "paper":
-            return examples
-        originals, changes = np.divmod(np.arange(len(examples["y"]) * COPIES), COPIES)
-        copies = take(examples, originals)
-        copies["x"][:, -2:] = np.stack([changes, rng.random(len(changes))], 1)
-        return copies
+    def copies(self, info: ModelInfo[Any]) -> int:
+        return COPIES if info.config.augment == "paper" else 1
+
+    def mark_copies(self, examples: Batch, numbers: Ints, rng: np.random.Generator) -> None:
+        examples["x"][:, -2:] = np.stack([numbers, rng.random(len(numbers))], 1)
 
     def classify(self, trace: Trace, info: ModelInfo[Any], classifier: Classifier, *, budget: int | None) -> Prediction:
         """A tile of signal is transformed once, and gives a picture for each of its labels."""
