@@ -15,6 +15,7 @@ import millsight
 from millsight.config.settings import TrainSettings
 from millsight.pipelines.catalog import config_for, plan_job
 from millsight.training.batches import batches, load_here
+from millsight.training.network import has_bfloat16
 from millsight.vocabulary import STATES
 from millsight_models.alexnet import AlexNet
 
@@ -56,7 +57,7 @@ def run(bench: Bench) -> None:
     )
     jpegs = Jpegs(bench.made("jpegs", lambda out: millsight.export(folder, out)))
     assert len(jpegs) == 6 * EXAMPLES
-    short = {"alexnet": {"examples": EXAMPLES, "distinct_examples": None, "epochs": 1}}
+    short = {"alexnet": {"examples": EXAMPLES, "distinct_examples": None, "epochs": 1, "five_states": False}}
     settings = TrainSettings(preset="paper", training=short)
     config = config_for("state", "alexnet", settings)
     sampler = plan_job(millsight.inspect(folder).output, "alexnet", config, settings, ["m01", "m02"], []).sampler
@@ -75,5 +76,7 @@ def run(bench: Bench) -> None:
         "plain PyTorch reading JPEGs": partial(plain, bfloat16=False),
         "the same in bfloat16": partial(plain, bfloat16=True),
     }
+    if not has_bfloat16():
+        del others["the same in bfloat16"]
     with warm_ray():
         bench.compare(f"alexnet, {len(jpegs)} images", ours, others)

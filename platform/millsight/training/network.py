@@ -19,14 +19,17 @@ def device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
-def mixed_precision(network: nn.Sequential) -> torch.autocast:
-    """Bfloat16 has float32's range, so it needs no loss scaling. Devices without instructions for it use float32."""
+def has_bfloat16() -> bool:
+    """Whether the device has instructions for it."""
     if torch.cuda.is_available():
-        return torch.autocast(
-            "cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False), cache_enabled=False
-        )
-    is_native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-    return torch.autocast("cpu", torch.bfloat16, enabled=is_native and cast(Encoder, network.encoder).is_large)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
+def mixed_precision(network: nn.Sequential) -> torch.autocast:
+    """Bfloat16 has float32's range, so it needs no loss scaling. Other devices use float32."""
+    pays = device().type == "cuda" or cast(Encoder, network.encoder).is_large
+    return torch.autocast(device().type, torch.bfloat16, enabled=pays and has_bfloat16(), cache_enabled=False)
 
 
 def build(info: ModelInfo[Any]) -> nn.Sequential:
