@@ -171,12 +171,12 @@ class LeNet5Config(ImageConfig):
 
 
 class ResNet18Config(ImageConfig):
-    examples: PositiveInt = 150
+    examples: PositiveInt = 125
     batch_size: BatchSize = 16
 
 
 class AlexNetConfig(ImageConfig):
-    examples: PositiveInt = 400
+    examples: PositiveInt = 340
     batch_size: BatchSize = 32
     learning_rate: PositiveFloat = 2e-4
     dropout: Chance = 0.2
