@@ -12,7 +12,7 @@ import torch
 import millsight
 from millsight.artifacts.artifact import Artifact
 from millsight.pipelines.catalog import task_named
-from millsight.training import loop, network
+from millsight.training import network
 from millsight.training.model import Model
 from millsight.wear.models.views import Windows
 from training.jobs import plan
@@ -48,16 +48,7 @@ def test_a_network_gives_the_same_on_both_devices(request, monkeypatch, task, ar
     assert np.abs(on_gpu - on_cpu).mean() < 0.005 < np.abs(on_cpu - on_cpu[::-1]).mean() * 10
 
 
-@pytest.mark.parametrize(("task", "arch"), [("wear", "cca-cnn"), ("state", "unet"), ("state", "lenet5")])
-def test_a_graph_takes_the_steps_of_plain_calls(request, monkeypatch, task, arch):
-    job = short_job(request, task, arch, epochs=4, augment="none", learning_rate=1e-3)
-    graphed = [epoch.loss for epoch in job.fit()[1].curve]
-    monkeypatch.setattr(loop, "Graphed", lambda step: step)
-    np.testing.assert_allclose(graphed, [epoch.loss for epoch in job.fit()[1].curve], rtol=0.05)
-    assert graphed[-1] < 0.95 * graphed[0]
-
-
-def test_a_graphed_fit_resumes(request):
+def test_a_fit_resumes(request):
     job, saved = short_job(request, "wear", "cca-cnn", epochs=4, augment="none", learning_rate=1e-4), []
     _, log = job.fit(report=lambda epoch, checkpoint: checkpoint and saved.append(checkpoint.to_bytes()))
     _, resumed = job.fit(checkpoint=saved[0])

@@ -22,8 +22,6 @@ class ResponseNorm(nn.Module):
 
 
 class AlexNet(nn.Sequential):
-    is_capturable = True
-
     def __init__(self, classes: int = 5, dropout: float = 0.5) -> None:
         super().__init__(
             nn.Conv2d(3, 96, 11, stride=4),

@@ -48,8 +48,6 @@ class SqueezeExcitation(nn.Module):
 
 
 class Cnn(nn.Module):
-    is_capturable = True
-
     def __init__(
         self, inputs: int = 21, classes: int = 3, sigmoid_output: bool = False, attention: nn.Module | None = None
     ) -> None:

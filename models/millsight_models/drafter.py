@@ -43,8 +43,6 @@ class Level(nn.Module):
 
 
 class Drafter(nn.Module):
-    is_capturable = True
-
     def __init__(self, inputs: int, classes: int, labels_per_step: int) -> None:
         super().__init__()
         self.classes = classes

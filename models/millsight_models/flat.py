@@ -4,16 +4,12 @@ from torch import nn
 
 
 class Linear(nn.Linear):
-    is_capturable = True
-
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__(inputs, classes)
 
 
 class Mlp(nn.Sequential):
     """The back-propagation network."""
-
-    is_capturable = True
 
     def __init__(self, inputs: int, classes: int, width: int = 64) -> None:
         super().__init__(

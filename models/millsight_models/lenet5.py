@@ -4,8 +4,6 @@ from torch import nn
 
 
 class LeNet5(nn.Sequential):
-    is_capturable = True
-
     def __init__(self, classes: int = 5) -> None:
         super().__init__(
             nn.AvgPool2d(7),

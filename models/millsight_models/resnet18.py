@@ -22,8 +22,6 @@ class Residual(nn.Module):
 
 
 class ResNet18(nn.Sequential):
-    is_capturable = True
-
     def __init__(self, classes: int = 5) -> None:
         widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
         super().__init__(

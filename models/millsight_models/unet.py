@@ -42,8 +42,6 @@ class Context(nn.Module):
 
 
 class UNet(nn.Module):
-    is_capturable = True
-
     def __init__(self, inputs: int, classes: int, width: int = 32, labels_per_step: int = 1) -> None:
         super().__init__()
         self.classes = classes

@@ -19,7 +19,6 @@ from millsight.training import distributed
 from millsight.training.architecture import ModelInfo
 from millsight.training.checkpoint import Checkpoint, Report
 from millsight.training.encoder import Encoder
-from millsight.training.graph import Graphed
 from millsight.training.log import Epoch, Rank, TrainingLog
 from millsight.training.network import build, device, mixed_precision, to_arrays, to_tensors
 from millsight.training.objective import Objective
@@ -50,7 +49,6 @@ def train_loop(
     config, (rank, workers) = run.info.config, distributed.rank_and_workers()
     network = build(run.info)
     model = distributed.parallel(network).train()
-    is_graphed = device().type == "cuda" and workers == 1 and getattr(network.body, "is_capturable", False)
     rate = torch.zeros((), device=device())
     optimizer = torch.optim.Adam(
         network.parameters(),
@@ -58,7 +56,6 @@ def train_loop(
         weight_decay=config.weight_decay,
         decoupled_weight_decay=config.is_adamw,
         fused=True,
-        capturable=is_graphed,
     )
     if checkpoint.curve:
         class_weights = _resume(network, optimizer, checkpoint)
@@ -86,7 +83,6 @@ def train_loop(
         optimizer.step()
         sums.add_(torch.stack([loss.detach(), right]) / weight)
 
-    take_step = Graphed(train_step) if is_graphed else train_step
     curve, seen = list(checkpoint.curve), checkpoint.seen
     began = reported = saved = time.perf_counter()
     for epoch in range(len(curve), config.epochs):
@@ -94,7 +90,7 @@ def train_loop(
         ids = []
         for step, batch in enumerate(islice(batches, run.steps_per_epoch)):
             rate.fill_(learning_rate(config, (epoch + (step + 0.5) / run.steps_per_epoch) / config.epochs))
-            take_step(batch["x"], batch["y"])
+            train_step(batch["x"], batch["y"])
             ids.append(batch["id"].copy())
 
         means = (distributed.total(sums) / run.steps_per_epoch).tolist()

@@ -29,7 +29,7 @@ def has_bfloat16() -> bool:
 def mixed_precision(network: nn.Sequential) -> torch.autocast:
     """Bfloat16 has float32's range, so it needs no loss scaling. Other devices use float32."""
     pays = device().type == "cuda" or cast(Encoder, network.encoder).is_large
-    return torch.autocast(device().type, torch.bfloat16, enabled=pays and has_bfloat16(), cache_enabled=False)
+    return torch.autocast(device().type, torch.bfloat16, enabled=pays and has_bfloat16())
 
 
 def build(info: ModelInfo[Any]) -> nn.Sequential:

@@ -1,7 +1,7 @@
 """The continuous wavelet transform of a batch of windows, on a CPU or a GPU."""
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pywt
@@ -57,7 +57,7 @@ def _log_magnitudes(signals: Tensor, responses: Tensor, *, columns: int) -> Tens
     return magnitudes
 
 
-@cache  # a CUDA graph goes on reading one, so none may be freed
+@lru_cache(maxsize=8)
 def _responses(transform: StateTransform, times: range, bins: int, device: torch.device) -> Tensor:
     """The spectrum of PyWavelets' kernel at each scale, folded for keeping these ``times``: (scales, hop, bins)."""
     integral, x = pywt.integrate_wavelet(pywt.ContinuousWavelet(transform.wavelet), precision=transform.precision)
