@@ -28,7 +28,7 @@ class ResNet18(nn.Sequential):
             _convolution(3, 64, 7, stride=2),
             nn.ReLU(inplace=True),
             nn.MaxPool2d(3, 2, padding=1),
-            *map(Residual, widths, widths[1:]),
+            *map(Residual, widths[:-1], widths[1:], strict=True),
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
             nn.Linear(512, classes),

@@ -4,7 +4,7 @@ With no folders, a call works on each source that the plant's file names. Import
 ``--help`` is quick.
 """
 
-from __future__ import annotations
+from __future__ import annotations  # or `inspect.signature` would need the names that load lazily
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

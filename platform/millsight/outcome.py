@@ -22,11 +22,11 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, stored: Artifact) -> "Outcome":
+    def of(cls, stored: Artifact) -> Outcome:
         has_rejects = stored.manifest.counts.get("files_rejected")
         return cls([stored], rejects=dict(stored.table("rejects").rows()) if has_rejects else {})
 
-    def __add__(self, other: "Outcome") -> "Outcome":
+    def __add__(self, other: Outcome) -> Outcome:
         return Outcome(
             self.outputs + other.outputs,
             self.files + other.files,

@@ -118,7 +118,7 @@ def read_checked(folder: str, kind: Kind | None) -> bytes:
     """A folder's manifest, if it is of this kind and of a format that can be read."""
     try:
         content = storage.read_bytes(f"{folder}/{MANIFEST}")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise UnreadableError(
             f"{folder} holds no finished Millsight {kind or 'output'}: it has no {MANIFEST}."
         ) from None

@@ -78,5 +78,5 @@ def _records(page: bytes) -> list[tuple[str, _Entry]]:
     """A damaged page only costs doing its work again."""
     try:
         return [(key, _Entry(**record)) for key, record in json.loads(page).items()]
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         return []

@@ -67,7 +67,7 @@ class Lease:
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._heartbeat, daemon=True)
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Lease:
         _running.add(self._run)
         try:
             self._take()

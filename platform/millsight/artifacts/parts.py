@@ -18,7 +18,7 @@ def _opened(stored: Artifact, part: Part) -> Iterator[pq.ParquetFile]:
     try:
         with filesystem.open(path, "rb") as stream:
             yield pq.ParquetFile(stream)
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         read_part(stored.url(part))  # if the part is at fault, this says so
         raise
 

@@ -24,7 +24,7 @@ simulate = typer.Typer(help="Write simulated data.", no_args_is_help=True)
 app.add_typer(simulate, name="simulate")
 
 
-def _call(command: Callable[..., "Outcome"], arguments: dict[str, Any]) -> None:
+def _call(command: Callable[..., Outcome], arguments: dict[str, Any]) -> None:
     """An option that takes several names may be repeated."""
     outcome = command(
         **{

@@ -44,7 +44,7 @@ class Capacity:
     nodes: list[tuple[dict[str, float], int]]
 
     @classmethod
-    def of_cluster(cls) -> "Capacity":
+    def of_cluster(cls) -> Capacity:
         """Ray does not tell a job what its autoscaler may start. ``ray up`` leaves that in a file; KubeRay does not."""
         connect()
         import ray
@@ -60,7 +60,7 @@ class Capacity:
         return present
 
     @classmethod
-    def of_config(cls, config: Any, *, where: str) -> "Capacity":
+    def of_config(cls, config: Any, *, where: str) -> Capacity:
         """From the content of a file like cluster.yaml."""
         scaling = check(_Scaling, config, where=where)
         kinds = scaling.available_node_types.items()

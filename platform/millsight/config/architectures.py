@@ -17,7 +17,7 @@ class Range(Checked):
     log: bool = False
 
     @model_validator(mode="after")
-    def _is_a_range(self) -> "Range":
+    def _is_a_range(self) -> Range:
         if self.low > self.high or (self.log and self.low <= 0):
             raise ValueError("low must not exceed high, and must be above 0 on a log scale")
         return self

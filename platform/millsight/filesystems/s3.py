@@ -57,7 +57,7 @@ class S3(s3fs.S3FileSystem):  # type: ignore[misc]
         self._one_try_until = self._silent_until = 0.0
         self._upload_marks: dict[str, str] = {}
 
-    def __reduce__(self) -> tuple[type["S3"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[S3], tuple[()]]:
         """Ray Tune pickles its filesystem into storage, so no option goes with it: one may be a key."""
         return S3, ()
 

@@ -178,7 +178,7 @@ def _reduce_piece(reader: Reader, item: FilePiece) -> tuple[FileRead[Any], list[
     return FileRead(counts=dict(counts), notes=list(notes)), slices
 
 
-def probe(output: Output, files: list[SourceFile], look: "partial[Any]") -> list[Any]:
+def probe(output: Output, files: list[SourceFile], look: partial[Any]) -> list[Any]:
     keys = [key(look.func.__name__, look.keywords, file) for file in files]
     missing = {name: file for name, file in zip(keys, files, strict=True) if not output.journal.recall(name, _Seen)}
     if missing:

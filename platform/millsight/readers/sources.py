@@ -93,7 +93,7 @@ def _info(url: str) -> dict[str, Any]:
     filesystem, path = storage.locate(url)
     try:
         info: dict[str, Any] = filesystem.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise MillsightError(f"{url} does not exist") from None
     return info | {"mtime": Path(url).stat().st_mtime_ns} if storage.is_local(url) else info
 

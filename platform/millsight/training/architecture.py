@@ -23,7 +23,7 @@ class ModelInfo[Config: ModelConfig]:
 
     task: str
     arch: str
-    architecture: "Architecture"
+    architecture: Architecture
     classes: tuple[str, ...]
     """Those in its training labels."""
     config: Config
@@ -65,7 +65,7 @@ class View:
     scored_samples: ClassVar[int] = 0
     """Where an answer pools many examples: on how many of each class and group the network is also scored alone."""
 
-    def for_config(self, config: Any) -> "View":
+    def for_config(self, config: Any) -> View:
         """Itself, unless the config chooses another."""
         return self
 
@@ -86,7 +86,7 @@ class View:
     def mark_copies(self, examples: Batch, numbers: Ints, rng: np.random.Generator) -> None:
         """Make each example that version of itself. Version 0 is as it was drawn."""
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         """The first layer of a network that takes this view."""
         raise NotImplementedError
 

@@ -51,7 +51,7 @@ class Sampler:
         examples = self._fixed_set(number, rows, is_test=False)
         return lambda quota, rng: take(examples, pick(examples["class"], quota, rng))
 
-    def for_test(self, groups: list[str], *, examples: int) -> "Sampler":
+    def for_test(self, groups: list[str], *, examples: int) -> Sampler:
         """Its like for other groups, with this many plain examples of each class."""
         config = self.info.config.model_copy(update={"examples": examples, "distinct_examples": None})
         return Sampler(self.dataset, replace(self.info, config=config), groups)

@@ -37,16 +37,16 @@ class Spans:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __invert__(self) -> "Spans":
+    def __invert__(self) -> Spans:
         return Spans.of(np.r_[EARLIEST, self.ends], np.r_[self.starts, LATEST])
 
-    def __or__(self, other: "Spans") -> "Spans":
+    def __or__(self, other: Spans) -> Spans:
         return Spans.of(np.r_[self.starts, other.starts], np.r_[self.ends, other.ends])
 
-    def __and__(self, other: "Spans") -> "Spans":
+    def __and__(self, other: Spans) -> Spans:
         return ~(~self | ~other)
 
-    def widened(self, by: int, *, to_multiples_of: int = 1) -> "Spans":
+    def widened(self, by: int, *, to_multiples_of: int = 1) -> Spans:
         step = to_multiples_of
         return Spans.of((self.starts - by) // step * step, -(-(self.ends + by) // step) * step)
 

@@ -71,7 +71,7 @@ class Ratios(View):
         middles = ((np.arange(len(trace.signal)) + 0.5) * (BEAT_HZ / rate_hz)).astype(np.int64)
         return Prediction(0, 1, by_beat.argmax(0)[middles], by_beat.max(0)[middles])
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         from millsight.state.models.encoders import AsTheyAre
 
         return AsTheyAre(FEATURES, labels_per_step=BEATS_PER_STEP)

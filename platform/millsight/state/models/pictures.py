@@ -71,7 +71,7 @@ class Pictures(View):
         states[tried], confidence[tried] = likeliest(probabilities[tried].T)
         return Prediction(first, hop, states, confidence)
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         from millsight.state.models.picture_encoder import PictureEncoder
 
         return PictureEncoder(

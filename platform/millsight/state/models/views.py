@@ -108,7 +108,7 @@ class Signal(View):
             confidence.append(probability)
         return Prediction(first, transform.beat, np.concatenate(states), np.concatenate(confidence))
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         from millsight.state.models import encoders
 
         return encoders.Steps(info.config, StateTransform(**info.transform))
@@ -149,7 +149,7 @@ class Windowed(View):
             states[some], confidence[some] = likeliest(classifier(x).T)
         return Prediction(first, hop, states, confidence)
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         from millsight.state.models import encoders
 
         if self.form == "image":

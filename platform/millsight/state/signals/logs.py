@@ -53,7 +53,7 @@ class LogReader:
             time_ns, values = _without_strays(readings)
             counts = Counter(readings.counts | {"rows_with_a_stray_time": len(readings.time_ns) - len(time_ns)})
             about = readings.machine, readings.clocked, readings.unit, bool(values.min() < values.max())
-            for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None]):
+            for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None], strict=True):
                 period_ns = typical_period_ns(time_ns[steady])
                 counts.update(count_gaps(time_ns[steady], period_ns, max_gap_s=self.max_gap_s))
                 for span, arrays in _slices(time_ns[steady], values[steady]):

@@ -53,7 +53,7 @@ class StateTransform(Checked):
             raise UsageError("A scalogram's window must be 16 to 8192 samples.")
         try:
             pywt.ContinuousWavelet(settings.wavelet)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise UsageError(f"{settings.wavelet!r} is not a continuous wavelet of PyWavelets.") from None
         return cls(
             rate_hz=rate_hz,

@@ -23,7 +23,7 @@ class Windows:
     """Shape (n, scales, columns)."""
 
     @classmethod
-    def around(cls, signal: Floats, centres: Ints, transform: StateTransform) -> "Windows":
+    def around(cls, signal: Floats, centres: Ints, transform: StateTransform) -> Windows:
         import torch
 
         from millsight.state.signals.scalogram import log_scalograms
@@ -34,7 +34,7 @@ class Windows:
         return cls(level, magnitudes.cpu().numpy())
 
     @classmethod
-    def from_table(cls, rows: pl.DataFrame, transform: StateTransform) -> "Windows":
+    def from_table(cls, rows: pl.DataFrame, transform: StateTransform) -> Windows:
         magnitudes = rows["log_magnitude"].to_numpy()
         return cls(rows["level"].to_numpy(), magnitudes.reshape(len(rows), transform.scales, -1))
 

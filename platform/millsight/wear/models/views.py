@@ -51,7 +51,7 @@ class Windows(View):
         probabilities[[cut.size > 0 for cut in windows]] = [cut.mean(0) for cut in of_cut]
         return probabilities
 
-    def encoder(self, info: ModelInfo[Any]) -> "Encoder":
+    def encoder(self, info: ModelInfo[Any]) -> Encoder:
         from millsight.wear.models.encoder import WindowScaler
 
         return WindowScaler(info.config, channels=len(info.transform["channels"]))
