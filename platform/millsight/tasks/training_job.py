@@ -61,6 +61,11 @@ class TrainingJob:
     def workers(self) -> int:
         return self.settings.workers if self.info.architecture.is_network else 1
 
+    @property
+    def _is_reported(self) -> bool:
+        """Whether more is kept of it than a score, as is not so for a sweep's trial."""
+        return self.keeps_model or bool(self.labels)
+
     @cached_property
     def key(self) -> str:
         settings = self.settings.model_dump(include={"preset", *AnswerSettings.model_fields})
@@ -102,7 +107,7 @@ class TrainingJob:
     def conclude(self, staging: Staging, weights: Weights, log: TrainingLog) -> Trained:
         """Calibrate the fitted model, test it, and stage what is to be kept."""
         began, model, parts, tally = time.perf_counter(), Model(self.info, weights, {}), [], Tally()
-        if self.keeps_model or self.labels:
+        if self._is_reported:
             labelled = self._labelled_parts(self.trained_on)
             some = labelled[:: -(-len(labelled) // _CALIBRATION_PARTS)]
             model.calibration = self.task.calibrate(chain.from_iterable(map(self._recordings, some)), model)
@@ -135,7 +140,7 @@ class TrainingJob:
 
     def _held_out(self) -> Batch | None:
         """Examples for the held-out learning curve, of a model whose curve is kept. Training only looks at them."""
-        if not (self.keeps_model or self.labels):
+        if not self._is_reported:
             return None
         if self.sampler.is_leaky:
             examples = concatenate(list(self.sampler.fixed_set(is_test=True)))
@@ -158,7 +163,7 @@ class TrainingJob:
         tally = add(tally for _, tally in answers)
         for name in self.info.config.classes_left_out:
             tally.confusion[self.task.classes.index(name)] = [0] * len(self.task.classes)
-        if (count := self.info.view.scored_samples) and (self.keeps_model or self.labels):
+        if (count := self.info.view.scored_samples) and self._is_reported:
             drawn = self.sampler.for_test(self.tested_on, examples=count * len(self.tested_on)).fixed_set()
             right = np.concatenate([model.classify(each["x"]).argmax(1) == each["y"] for each in drawn])
             tally = replace(tally, samples=len(right), right_samples=int(right.sum()))

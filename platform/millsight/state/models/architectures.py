@@ -51,10 +51,9 @@ ARCHITECTURES = {
     "threshold": Architecture(Windowed("level"), THRESHOLDS, configs.SampledConfig),
 }
 
-_COMPARED = "alexnet", "resnet18", "lenet5", "mlp", "linear"
+_CNNS = "alexnet", "resnet18", "lenet5"
+_COMPARED = *_CNNS, "mlp", "linear"
 PAPER_COMPARISON = (
-    "alexnet",
-    "resnet18",
-    "lenet5",
+    *_CNNS,
     *(f"{arch}:{features}" for arch in _COMPARED for features in ("engineered", "statistical", "pca")),
 )

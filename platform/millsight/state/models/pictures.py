@@ -15,7 +15,7 @@ from millsight.state.signals.trace import Trace, from_table
 from millsight.state.signals.transform import StateTransform
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
-from millsight.vocabulary import STATES
+from millsight.vocabulary import STATES, UNLABELLED
 
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
@@ -43,7 +43,7 @@ class Pictures(View):
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
         transform = StateTransform(**info.transform)
         traces, reach = from_table(rows, transform), info.config.window_steps * transform.step
-        labels = np.concatenate([np.pad(trace.labels, (0, 2 * reach), constant_values=-1) for trace in traces])
+        labels = np.concatenate([np.pad(trace.labels, (0, 2 * reach), constant_values=UNLABELLED) for trace in traces])
         signal = np.concatenate([filtered_across_gaps(trace.signal, transform, margin=reach) for trace in traces])
         centres = pick(labels, quota, rng)
         x = _unchanged(sliding_window_view(signal, 2 * reach)[centres])
