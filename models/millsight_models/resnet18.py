@@ -1,6 +1,7 @@
 """ResNet-18. Input: (batch, 3, 227, 227)."""
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
@@ -22,7 +23,9 @@ class Residual(nn.Module):
 
 
 class ResNet18(nn.Sequential):
-    def __init__(self, classes: int = 5) -> None:
+    """With ``downsample``, squares of that many pixels a side are averaged first."""
+
+    def __init__(self, classes: int = 5, downsample: int = 1) -> None:
         widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
         super().__init__(
             _convolution(3, 64, 7, stride=2),
@@ -33,3 +36,8 @@ class ResNet18(nn.Sequential):
             nn.Flatten(),
             nn.Linear(512, classes),
         )
+        self.downsample = downsample
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = super().forward(functional.avg_pool2d(x, self.downsample))
+        return logits

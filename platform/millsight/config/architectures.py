@@ -171,8 +171,14 @@ class LeNet5Config(ImageConfig):
 
 
 class ResNet18Config(ImageConfig):
-    examples: PositiveInt = 125
-    batch_size: BatchSize = 16
+    examples: PositiveInt = 700
+    batch_size: BatchSize = 32
+    downsample: Annotated[int, Field(ge=1, le=7)] = 3
+    """The pictures are made this many times smaller each way, which saves most of the arithmetic."""
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"downsample": 1} | super().migrated(stored)
 
 
 class AlexNetConfig(ImageConfig):
@@ -201,7 +207,18 @@ class StateForestConfig(ForestConfig, FeaturesConfig):
 
 
 ALL_FIELDS = {
-    name for config in (CcaCnnConfig, UNetConfig, AlexNetConfig, StateForestConfig) for name in config.model_fields
+    name
+    for config in (CcaCnnConfig, UNetConfig, AlexNetConfig, ResNet18Config, StateForestConfig)
+    for name in config.model_fields
 }
-STRUCTURE = {"width", "features", "window_steps", "five_states", "paper_inputs", "pooling", "sigmoid_output"}
+STRUCTURE = {
+    "width",
+    "features",
+    "window_steps",
+    "downsample",
+    "five_states",
+    "paper_inputs",
+    "pooling",
+    "sigmoid_output",
+}
 """The fields on which the meaning of a network's weights depends."""

@@ -40,7 +40,7 @@ _ANY_FEATURES: Space = {"features": ["engineered", "statistical", "pca"]}
 ARCHITECTURES = {
     "unet": _network(Signal(), "unet:UNet", configs.UNetConfig, {"width": [16, 32, 48]}),
     "alexnet": _network(_IMAGES, "alexnet:AlexNet", configs.AlexNetConfig, dropout=0.5),
-    "resnet18": _network(_IMAGES, "resnet18:ResNet18", configs.ResNet18Config, learning_rate=0.01),
+    "resnet18": _network(_IMAGES, "resnet18:ResNet18", configs.ResNet18Config, learning_rate=0.01, downsample=1),
     "lenet5": _network(_IMAGES, "lenet5:LeNet5", configs.LeNet5Config, learning_rate=0.01),
     "mlp": _network(_FEATURES, "flat:Mlp", configs.MlpConfig, _ANY_FEATURES),
     "linear": _network(_FEATURES, "flat:Linear", configs.LinearConfig, _ANY_FEATURES),
