@@ -149,7 +149,6 @@ def test_rejected_files_give_status_3(run, cutters, tmp_path):
         ("train {dataset} {out} --epochs 3", 2, "--epochs is for networks, and not for forests"),
         ("evaluate {dataset} {out} --arch forest --arch counting --workers 2", 2, "not for forest, counting"),
         ("train {dataset} {out} --arch forest --preset paper", 2, "changes nothing for forest"),
-        ("train {dataset} {out} --preset paper-leaky --holdout c6", 2, "takes no --holdout"),
         ("evaluate {dataset} {out} --preset paper-leaky --folds 2", 2, "takes no --folds"),
         ("train {dataset} {out} --holdout c1 --holdout c4,c6", 2, "nothing to train on"),
         ("train {dataset} {out} --arch cnn --workers 200", 2, "batch_size of cnn is 128"),

@@ -131,9 +131,13 @@ def test_evaluate_predicts_each_labelled_cut_once_a_seed(wear_dataset, tmp_path)
     assert evaluation.table("confusion")["count"].sum() == len(predictions)
 
 
-def test_the_leaky_preset_says_so(wear_dataset, tmp_path):
-    evaluation = millsight.evaluate(wear_dataset, tmp_path, arch="forest", preset="paper-leaky", seeds=1)
+def test_the_leaky_preset_says_so_and_shows_what_the_leak_is_worth(wear_dataset, tmp_path):
+    evaluation = millsight.evaluate(wear_dataset, tmp_path / "out", arch="forest", preset="paper-leaky", seeds=1)
     assert evaluation.manifest.details["protocol"].startswith("LEAKY")
+    honest = millsight.train(wear_dataset, tmp_path / "model", arch="forest", holdout="c6").metrics
+    assert evaluation.manifest.details["folds"] == {"80/20": ["c6"]}
+    assert evaluation.metrics["held_out_balanced_accuracy"] == pytest.approx(honest["balanced_accuracy"], abs=0.1)
+    assert evaluation.metrics["held_out_balanced_accuracy"] < evaluation.metrics["balanced_accuracy"]
 
 
 def test_a_sweep_ranks_by_the_mean_tests_on_unseen_tools_and_keeps_finished_trials(wear_dataset, tmp_path):

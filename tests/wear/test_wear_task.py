@@ -1,6 +1,7 @@
 """From cuts to stages and wear, through the Python calls."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -60,16 +61,19 @@ def test_later_cuts_change_no_answer_and_cut_numbers_no_stage(wear_model, cutter
     assert_frame_equal(shuffled["stage", "confidence"], whole[[cut - 1 for cut in kept]]["stage", "confidence"])
 
 
-def test_cca_cnn_withstands_another_sensor_gain(wear_dataset):
-    dataset, job = Artifact.open(str(wear_dataset)), plan(wear_dataset, "cca-cnn", ["c1", "c4"], examples=200, epochs=4)
+@pytest.mark.parametrize(("is_relative", "agreement"), [(True, 1), (False, 0.9)])
+def test_cca_cnn_withstands_another_sensor_gain(wear_dataset, is_relative, agreement):
+    dataset = Artifact.open(str(wear_dataset))
+    job = plan(wear_dataset, "cca-cnn", ["c1", "c4"], examples=200, epochs=4, relative_inputs=is_relative)
     model = Model(job.info, job.fit()[0], {})
     (history,) = job.task.restore(dataset.table("samples").filter(group="c6"), dataset.manifest.settings)
     plain = model.info.view.classify(history, model.info, model.classify).argmax(1)
     gains = np.array([1, 1, 1] * 3 + [2, 2, 4] * 3 + [1, 1, 1], np.float32)[:, None]  # vibration doubled
     history.windows[:] = [cut * gains for cut in history.windows]
+    history = replace(history, statistics=history.statistics * (gains[::3] ** [1, 1, 1, 2, 1, 0, 0]).ravel())
     louder = model.info.view.classify(history, model.info, model.classify).argmax(1)
     assert (plain == history.stages).mean() > 0.7
-    assert (louder == plain).mean() > 0.9
+    assert (louder == plain).mean() >= agreement
 
 
 def test_other_channels_are_refused_by_name(wear_model, tmp_path):

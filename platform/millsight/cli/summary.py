@@ -79,6 +79,8 @@ def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
     yield f"Accuracy {scores['accuracy']:.1%}, balanced accuracy {scores['balanced_accuracy']:.1%} ({about})"
     if "sample_accuracy" in scores:
         yield f"On single samples, equally many of each stage: {scores['sample_accuracy']:.1%}"
+    if "held_out_balanced_accuracy" in scores:
+        yield f"Without the leak, on those held out: balanced accuracy {scores['held_out_balanced_accuracy']:.1%}"
     if "wear_mae_um" in scores:
         covered = _percent(scores["wear_coverage"]) or "nothing: they need two training tools"
         yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {covered}"
@@ -103,6 +105,7 @@ def _comparison(manifest: Manifest) -> Iterator[RenderableType]:
             "± seeds": _percent(each["spread_over_seeds"]),
             "pooled": _percent(each["metrics"]["balanced_accuracy"]),
             "single samples": _percent(each["metrics"].get("sample_accuracy")),
+            "held out, no leak": _percent(each["metrics"].get("held_out_balanced_accuracy")),
             "wear MAE µm": _cell(each["metrics"].get("wear_mae_um")),
             "coverage": _percent(each["metrics"].get("wear_coverage")),
             "train s": _cell(each["train_s"]),

@@ -9,6 +9,8 @@ from millsight.config.checking import Checked
 BatchSize = Annotated[int, Field(ge=2)]
 Chance = Annotated[float, Field(ge=0, lt=1)]
 Features = Literal["engineered", "statistical", "pca"]
+COPIES = 8
+"""The state paper's augmentation keeps each image, and seven changed copies of it."""
 
 
 class Range(Checked):
@@ -99,7 +101,13 @@ class CnnConfig(GainConfig):
     """With the ``gain`` augmentation, the chance that a channel is hidden."""
     paper_inputs: bool = False
     """Scale by plain min-max, with no logarithm first."""
+    relative_inputs: bool = True
+    """Divide each channel by its RMS when the tool was new, which cancels the sensor's gain and much of the job's."""
     sigmoid_output: bool = False
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"relative_inputs": False} | super().migrated(stored)
 
 
 class CcaCnnConfig(CnnConfig):
@@ -171,7 +179,7 @@ class LeNet5Config(ImageConfig):
 
 
 class ResNet18Config(ImageConfig):
-    examples: PositiveInt = 700
+    examples: PositiveInt = 600
     batch_size: BatchSize = 32
     downsample: Annotated[int, Field(ge=1, le=7)] = 3
     """The pictures are made this many times smaller each way, which saves most of the arithmetic."""
@@ -218,6 +226,7 @@ STRUCTURE = {
     "downsample",
     "five_states",
     "paper_inputs",
+    "relative_inputs",
     "pooling",
     "sigmoid_output",
 }

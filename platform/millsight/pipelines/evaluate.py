@@ -17,14 +17,21 @@ from millsight.training.metrics import add, metrics
 
 LEAKY_SEEDS = 20
 """The state paper's figures are means of this many runs."""
-_SCORES = ("accuracy", "balanced_accuracy", "wear_mae_um", "wear_coverage", "sample_accuracy")
+_SCORES = (
+    "accuracy",
+    "balanced_accuracy",
+    "wear_mae_um",
+    "wear_coverage",
+    "sample_accuracy",
+    "held_out_balanced_accuracy",
+)
 
 
 def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artifact:
     dataset = Artifact.open(dataset_folder, "dataset")
     name, groups = dataset.manifest.task, labelled_groups(dataset)
     leaky, classes = settings.preset == "paper-leaky", task_named(name).classes
-    folds = {"80/20": []} if leaky else make_folds(groups, settings.folds)
+    folds = _leaky_fold(groups) if leaky else make_folds(groups, settings.folds)
     archs = architectures_asked(name, settings)
     seeds = settings.seeds or (LEAKY_SEEDS if leaky else 1)
     configs = {arch: config_for(name, arch, settings) for arch in archs}
@@ -69,6 +76,11 @@ def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artif
             ],
         )
         return output.commit(manifest)
+
+
+def _leaky_fold(groups: list[str]) -> dict[str, list[str]]:
+    """The first fold's groups stay out of the random split, so that the same model shows what the leak is worth."""
+    return {"80/20": next(iter(make_folds(groups, None).values())) if len(groups) > 1 else []}
 
 
 def _compare(runs: list[dict[str, Any]], classes: tuple[str, ...]) -> dict[str, Any]:

@@ -24,8 +24,6 @@ def train(dataset_folder: str, model_folder: str, settings: TrainSettings) -> Ar
     dataset = Artifact.open(dataset_folder, "dataset")
     name, groups = dataset.manifest.task, without(labelled_groups(dataset), settings.holdout)
     start = Artifact.open(settings.start_from, "model") if settings.start_from else None
-    if settings.holdout and settings.preset == "paper-leaky":
-        raise UsageError("paper-leaky tests on a random split, so it takes no --holdout, nor one in the plant's file.")
     if start:
         if start.folder == model_folder:
             raise UsageError("The adapted model needs a folder of its own, so that the first one is kept.")

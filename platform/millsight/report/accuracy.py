@@ -20,14 +20,17 @@ def basis(manifest: Manifest) -> str:
 def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
     names = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"} if scores else {}
     shown = [Tile(percent(scores[key], 1), name, basis(manifest)) for key, name in names.items()]
-    return shown + wear_tiles(scores, manifest)
+    return shown + further_tiles(scores, manifest)
 
 
-def wear_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
-    if "wear_mae_um" not in scores:
-        return []
-    shown = [Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest))]
-    if scores["wear_coverage"] is not None:  # a model of one tool gives no intervals
+def further_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
+    shown = []
+    if "held_out_balanced_accuracy" in scores:
+        held_out = f"{manifest.origin} data; whole {GROUP[manifest.task]}s held out"
+        shown.append(Tile(percent(scores["held_out_balanced_accuracy"], 1), "Without the leak", held_out))
+    if "wear_mae_um" in scores:
+        shown.append(Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest)))
+    if scores.get("wear_coverage") is not None:  # a model of one tool gives no intervals
         shown.append(Tile(percent(scores["wear_coverage"]), "Within the 90% interval", basis(manifest)))
     return shown
 

@@ -81,7 +81,7 @@ def evaluation_page(stored: Artifact) -> Page:
         tiles=[
             Tile(score, "Balanced accuracy, mean of the folds", basis),
             Tile(percent(min(best["by_fold"].values()), 1), "In its worst fold", basis),
-            *accuracy.wear_tiles(best["metrics"], manifest),
+            *accuracy.further_tiles(best["metrics"], manifest),
         ],
         sections=[
             Section("Comparison", _comparison(ranked, basis)),
@@ -108,6 +108,7 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
         "Spread over seeds": column([each["spread_over_seeds"] for each in ranked], share),
         "Worst fold": [share(min(each["by_fold"].values())) for each in ranked],
         "Single samples": column([each["metrics"].get("sample_accuracy") for each in ranked], share),
+        "Held out, no leak": column([each["metrics"].get("held_out_balanced_accuracy") for each in ranked], share),
         "Wear error, µm": column([each["metrics"].get("wear_mae_um") for each in ranked], number),
         "Training, s": [number(each["train_s"]) for each in ranked],
         "Predicting, s": [number(each["predict_s"]) for each in ranked],

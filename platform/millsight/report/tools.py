@@ -59,7 +59,7 @@ def page(stored: Artifact) -> Page:
                 )
                 if reason
             ),
-            *accuracy.wear_tiles(stored.manifest.details["metrics"], stored.manifest),
+            *accuracy.further_tiles(stored.manifest.details["metrics"], stored.manifest),
         ],
         sections=[_actions(tools, has_wear), _curves(stored, tools, has_wear), accuracy.section(stored.manifest)],
     )

@@ -126,6 +126,8 @@ class TrainingJob:
                 for each in self.sampler.fixed_set(is_test=True)
                 if len(each["y"])
             )
+            if self.tested_on:
+                tally = replace(tally, unseen_confusion=self._test(model)[1].confusion)
         elif self.tested_on:
             predictions, tally = self._test(model)
             if self.labels:

@@ -19,6 +19,8 @@ class Tally:
     samples: int = 0
     """Single examples, where the confusion is of answers that each pool many."""
     right_samples: int = 0
+    unseen_confusion: list[list[int]] = field(default_factory=list)
+    """On whole tools or machines held out, where ``confusion`` is of a leaky split."""
 
 
 def confusion(truth: Ints, predicted: Ints, *, classes: int, weights: Ints | None = None) -> list[list[int]]:
@@ -57,6 +59,8 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
     }
     if tally.samples:
         scores["sample_accuracy"] = tally.right_samples / tally.samples
+    if unseen := np.any(tally.unseen_confusion) and metrics(Tally(tally.unseen_confusion), classes):
+        scores["held_out_balanced_accuracy"] = unseen["balanced_accuracy"]
     if measured := tally.measured_cuts:
         bounded = tally.cuts_with_interval
         scores["wear_mae_um"] = tally.wear_error_um / measured

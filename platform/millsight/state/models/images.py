@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from millsight.config.architectures import COPIES
+
 SIZE = 227
 _WORKING_SIZE = 64
 _MOST_ROTATION = math.pi / 4
@@ -34,7 +36,7 @@ def coloured(log_magnitudes: Tensor) -> Tensor:
 
 def random_changes(batch: Tensor) -> tuple[Tensor, Tensor]:
     """For ``augment``."""
-    return torch.randint(8, (len(batch),), device=batch.device), torch.rand(len(batch), device=batch.device)
+    return torch.randint(COPIES, (len(batch),), device=batch.device), torch.rand(len(batch), device=batch.device)
 
 
 def augment(image: Tensor, change: Tensor, amount: Tensor) -> Tensor:

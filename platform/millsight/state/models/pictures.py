@@ -8,7 +8,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from millsight.arrays import Batch, Floats, Ints
-from millsight.config.architectures import ImageConfig
+from millsight.config.architectures import COPIES, ImageConfig
 from millsight.state.models.views import UNTRIED, Prediction, Windowed, likeliest, moments
 from millsight.state.signals.filtering import filtered_across_gaps
 from millsight.state.signals.trace import Trace, from_table
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
 
 LABEL_STEPS = 2
-COPIES = 8
-"""The state paper keeps each image, and seven changed copies of it."""
 _TILE_LABELS = 32
 
 

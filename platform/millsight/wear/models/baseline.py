@@ -3,6 +3,7 @@
 import numpy as np
 
 from millsight.arrays import Floats
+from millsight.wear.signals.tool import History
 
 BASELINE_CUTS = 3
 
@@ -18,3 +19,10 @@ def baseline(statistics: Floats) -> Floats:
     for row in range(len(first)):
         result[row:] = np.ma.median(first[: row + 1], axis=0).filled(np.nan)
     return result
+
+
+def baseline_of(history: History) -> Floats:
+    """The one that it was given, or else its own. Shape (cuts, names)."""
+    if history.baseline is None:
+        return baseline(history.statistics)
+    return np.broadcast_to(history.baseline, history.statistics.shape)

@@ -10,7 +10,7 @@ from millsight.arrays import Batch, Floats, Ints, Weights
 from millsight.errors import MillsightError
 from millsight.training.trees import fit_forest, predict_forest
 from millsight.vocabulary import STAGES
-from millsight.wear.models.baseline import baseline
+from millsight.wear.models.baseline import baseline_of
 from millsight.wear.models.blending import inner_folds, named, part, shares
 from millsight.wear.signals.tool import History
 
@@ -24,7 +24,7 @@ MOST_EXAMPLES = 20_000
 def features(history: History) -> Floats:
     """Each cut's statistics, then their change from the baseline on a scale of −1 to 1. Shape (cuts, 2 × names)."""
     level = np.where(np.isfinite(history.statistics), history.statistics, np.nan).astype(float)
-    new = baseline(level) if history.baseline is None else history.baseline
+    new = baseline_of(history)
     size = np.abs(level) + np.abs(new)
     return np.hstack([level, (level - new) / np.where(size > 0, size, 1)])
 

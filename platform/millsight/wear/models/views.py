@@ -12,11 +12,12 @@ from millsight.errors import MillsightError
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
 from millsight.vocabulary import STAGES
+from millsight.wear.models.baseline import baseline_of
 from millsight.wear.models.regression import Method
 from millsight.wear.signals import samples
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.features import SAMPLE_WINDOWS, sample_starts, samples_at
-from millsight.wear.signals.tool import History
+from millsight.wear.signals.tool import STATISTICS, History
 
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
@@ -85,4 +86,8 @@ def plain_statistics(history: History) -> Floats:
 def _windows(history: History, info: ModelInfo[Any]) -> list[Floats]:
     if not history.windows:
         raise MillsightError(f"{info.arch} needs raw cuts, and {history.files[0]} is a table of statistics.")
-    return history.windows
+    if not info.config.relative_inputs:
+        return history.windows
+    rms = baseline_of(history)[:, STATISTICS.index("rms") :: len(STATISTICS)]
+    units = np.where(rms > 0, rms, 1)[:, :, None] ** (1, 1, 2)  # of the max, the mean and the variance
+    return [(cut / unit.reshape(-1, 1)).astype(np.float32) for cut, unit in zip(history.windows, units, strict=True)]
