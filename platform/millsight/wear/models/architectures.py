@@ -40,6 +40,7 @@ def _on_windows(module: str, config: type[CnnConfig] = CnnConfig) -> Architectur
             "weight_decay": Range(low=1e-5, high=5e-2, log=True),
             "gain_spread": Range(low=0.0, high=0.5),
             "channel_dropout": Range(low=0.0, high=0.7),
+            "relative_inputs": [True, False],
         },
     )
 
