@@ -23,6 +23,7 @@ import millsight.api
 from millsight.config.settings import PreprocessSettings
 from millsight.pipelines.label import drafter
 from millsight.simulate.fleet import START, simulate_machine
+from millsight.state.answers.predicting import by_model
 from millsight.state.drafting import sheet
 from millsight.state.drafting.draft import SHIPPED, draft, sample_readings
 from millsight.state.models.ratios import Scale
@@ -35,6 +36,7 @@ SEEN_CASES = ("case01", "case04", "case07")
 """Plotted before the made-up machines were designed."""
 START_NS = int(START.timestamp()) * SECOND
 CUTTING = STATES.index("cutting")
+CODES = pl.col("state").replace_strict(STATES, range(len(STATES)))
 FLEETS = {"mills": simulate_machine, "lathes": simulate_lathe}
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -45,9 +47,9 @@ def draft_with_network(signals, rate_hz):
         Trace("m", False, 0, signal, np.full(len(signal), UNLABELLED), [Span(str(number), 0, 0, len(signal))])
         for number, signal in enumerate(signals)
     ]
-    transform = StateTransform.derive(PreprocessSettings(), rate_hz=rate_hz, unit="").model_dump()
-    model = drafter(SHIPPED, transform, {"m": Scale.fit(sample_readings(traces))})
-    rows = pl.concat(draft(trace, model) for trace in traces)
+    transform = StateTransform.derive(PreprocessSettings(), rate_hz=rate_hz, unit="")
+    model = drafter(SHIPPED, transform.model_dump(), {"m": Scale.fit(sample_readings(traces))})
+    rows = pl.concat(draft(by_model(trace, model, transform)) for trace in traces).with_columns(CODES)
     own = (rows.filter(file=str(number)).select("start_ns", "end_ns", "state").rows() for number in range(len(signals)))
     return [painted(marks, len(signal), rate_hz / SECOND) for marks, signal in zip(own, signals, strict=True)]
 
@@ -93,7 +95,7 @@ def drafts(
 @app.command()
 def nasa(folder: Path = NASA, method: Annotated[list[str], typer.Option()] = list(METHODS)):  # noqa: B006
     """Each tool's folder is a machine. The two corrupt runs are drafted with the rest."""
-    known = pl.read_csv(folder / "states.csv").with_columns(pl.col("state").replace_strict(STATES, range(len(STATES))))
+    known = pl.read_csv(folder / "states.csv").with_columns(CODES)
     print("| cases | method | classes | on drafted | left out as wrong | coverage | recall by class |")
     for each in method:
         pairs = {"seen": [], "unseen": []}

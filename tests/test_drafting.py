@@ -11,16 +11,16 @@ from millsight.errors import MillsightError, UsageError
 from millsight.pipelines.label import ADAPTING, drafter, label
 from millsight.pipelines.pretrain import pretrain
 from millsight.simulate.fleet import simulate_machine, write_fleet
+from millsight.state.answers.predicting import by_model
 from millsight.state.drafting import sheet, stretches
 from millsight.state.drafting.draft import LEAST_CONFIDENCE, SHIPPED, draft, sample_readings
 from millsight.state.models import drafter as view
 from millsight.state.models.ratios import Scale, describe
 from millsight.state.signals.trace import Span, Trace
 from millsight.state.signals.transform import StateTransform
-from millsight.vocabulary import STATES, UNLABELLED
+from millsight.vocabulary import CUTTING, OFF, STATES, UNLABELLED
 
 NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"
-OFF, AIR_CUTTING, CUTTING = map(STATES.index, ("off", "air_cutting", "cutting"))
 
 
 def transform_at(rate_hz):
@@ -33,13 +33,15 @@ def trace_of(signal):
 
 def draft_machine(traces, transform):
     model = drafter(SHIPPED, transform.model_dump(), {"m01": Scale.fit(sample_readings(traces))})
-    return pl.concat([draft(trace, model) for trace in traces])
+    return pl.concat([draft(by_model(trace, model, transform)) for trace in traces])
 
 
 def states_at(rows, times_ns):
     row = np.searchsorted(rows["start_ns"], times_ns, side="right") - 1
     is_inside = (row >= 0) & (times_ns < rows["end_ns"].to_numpy()[row])
-    return np.where(is_inside, rows["state"].to_numpy()[row], UNLABELLED)
+    return np.where(
+        is_inside, rows["state"].cast(pl.Enum(STATES)).to_physical().to_numpy().astype(int)[row], UNLABELLED
+    )
 
 
 def drafted(signal, rate_hz=20):
@@ -179,13 +181,13 @@ def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeyp
     first, second = str(logs.parent / "first.csv"), str(logs.parent / "second.csv")
     rows = sheet.read(str(logs.parent / "labels.csv"), LabelSettings())
     middle = rows["start_ns"].min() + 450 * 10**9
-    checked = rows.filter(pl.col("end_ns") < middle).with_columns(pl.col("state").replace(AIR_CUTTING, CUTTING))
+    checked = rows.filter(pl.col("end_ns") < middle).with_columns(pl.col("state").replace("air_cutting", "cutting"))
     Path(first).write_bytes(sheet.to_csv(checked))
     label(str(logs), second, LabelSettings(start_from=first), review=False)
 
     drafts = sheet.read(second, LabelSettings())
     assert drafts.filter(~pl.col("drafted")).equals(checked)
-    moves = rows.filter(pl.col("start_ns") > middle, state=AIR_CUTTING, machine="m01")
+    moves = rows.filter(pl.col("start_ns") > middle, state="air_cutting", machine="m01")
     middles = ((moves["start_ns"] + moves["end_ns"]) // 2).to_numpy()
     assert np.mean(states_at(drafts.filter(machine="m01"), middles) == CUTTING) > 0.5
 
@@ -194,10 +196,8 @@ def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeyp
         label(str(logs), str(logs.parent / "third.csv"), LabelSettings(start_from=first), review=False)
 
 
-def test_what_cannot_be_drafted_is_refused(tmp_path):
+def test_labels_that_are_no_csv_are_refused(tmp_path):
     write_fleet(str(tmp_path / "fleet"), machines=1, hours=2, rate_hz=1 / 60)
-    with pytest.raises(MillsightError, match="60 s apart"):
-        label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.csv"), LabelSettings(), review=True)
     with pytest.raises(UsageError, match=r"ends in \.csv"):
         label(str(tmp_path / "fleet/logs"), str(tmp_path / "labels.html"), LabelSettings(), review=True)
     assert [path.name for path in tmp_path.iterdir()] == ["fleet"]

@@ -39,5 +39,7 @@ class ResNet18(nn.Sequential):
         self.downsample = downsample
 
     def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = super().forward(functional.avg_pool2d(x, self.downsample))
-        return logits
+        x = functional.avg_pool2d(x, self.downsample)
+        for layer in self:
+            x = layer(x)
+        return x

@@ -74,24 +74,43 @@ def tune(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome
 
 @plain_errors()
 def score(
-    model: Folder = None, source: Folder = None, results: Folder = None, *, prune: bool = False, **settings: Any
+    model: Folder = None,
+    source: Folder = None,
+    results: Folder = None,
+    *,
+    prune: bool = False,
+    report: bool | None = None,
+    **settings: Any,
 ) -> Outcome:
-    """Turn raw files into answers, and add them to the history in ``results``.
+    """Turn raw files into answers, and add them to the history in ``results``. ``report`` writes its page too.
 
+    The model ``"auto"`` is built in, and needs no labels: it tells off, idle and working from power logs.
     With ``prune``, history that the source no longer holds is removed, within ``since``, ``until`` and ``machine``.
-    The model is measured only against ``labels`` given here, never the plant file's.
+    The model is measured only against ``labels`` or a ``status_column`` given here, never the plant file's.
     """
     from millsight.artifacts.artifact import Artifact
     from millsight.config.settings import ScoreSettings
     from millsight.pipelines.catalog import refuse_unused
     from millsight.pipelines.score import score as run
+    from millsight.vocabulary import AUTO
 
-    options = settings | {"labels": settings.get("labels") or ""}
-    task = "state" if any(settings.get(name) for name in ("since", "until", "machine")) else None
-    calls = _calls(ScoreSettings, options, task, model=model, source=source, results=results)
-    refuse_unused(_given(settings), {Artifact.open(each.at["model"], "model").manifest.task for each in calls})
+    options = settings | {name: settings.get(name) or "" for name in ("labels", "status_column")} | {"report": report}
+    is_auto = model == AUTO
+    task = "state" if is_auto or any(settings.get(name) for name in ("since", "until", "machine")) else None
+    calls = _calls(
+        ScoreSettings, options, task, **({} if is_auto else {"model": model}), source=source, results=results
+    )
+    tasks: set[str] = (
+        {"state"} if is_auto else {Artifact.open(each.at["model"], "model").manifest.task for each in calls}
+    )
+    refuse_unused(_given(settings), tasks)
     return _outcome(
-        [run(each.at["model"], each.at["source"], each.at["results"], each.settings, prune=prune) for each in calls]
+        [
+            run(
+                AUTO if is_auto else each.at["model"], each.at["source"], each.at["results"], each.settings, prune=prune
+            )
+            for each in calls
+        ]
     )
 
 
@@ -101,22 +120,30 @@ def label(source: str | Path, labels: str | Path, *, review: bool = False, **set
     from millsight.config.settings import LabelSettings
     from millsight.pipelines.label import label as run
 
-    own = settings | {"labels": "", "start_from": settings.get("start_from") or ""}  # not the plant file's
+    own = settings | {
+        "labels": "",
+        "status_column": "",
+        "start_from": settings.get("start_from") or "",
+    }  # not the plant file's
     (call,) = _calls(LabelSettings, own, None, source=source, labels=labels)
     return run(call.at["source"], call.at["labels"], call.settings, review=review)
 
 
 @plain_errors()
-def report(folder: Folder = None, *, config: Folder = None) -> Outcome:
-    """Write ``FOLDER/report.html``."""
+def report(folder: Folder = None, *, since: object = None, until: object = None, config: Folder = None) -> Outcome:
+    """Write ``FOLDER/report.html``.
+
+    For a fleet's results, ``since`` and ``until`` choose a period, which is shown beside the one before it. They are
+    dates or times, or their ISO 8601 text, in the plant's zone.
+    """
     from millsight.artifacts.artifact import Artifact
     from millsight.config.plant import Plant
     from millsight.outcome import Outcome
     from millsight.report.page import write_report
 
-    return Outcome(
-        files=[write_report(Artifact.open(at["results"])) for _, at in Plant(config).calls({"results": folder})]
-    )
+    period = {name: str(moment) for name, moment in (("since", since), ("until", until)) if moment}
+    calls = Plant(config).calls({"results": folder}, task="state" if period else None)
+    return Outcome(files=[write_report(Artifact.open(at["results"]), **period) for _, at in calls])
 
 
 @plain_errors()

@@ -74,7 +74,7 @@ def test_the_leaky_split_is_of_a_fixed_set_of_augmented_images(state_dataset):
 def test_five_states_are_tested_on_five(state_dataset, tmp_path):
     job = plan(state_dataset, "linear", MACHINES, ["m04"], "paper", epochs=1, examples=50, distinct_examples=50)
     weights, log = job.fit()
-    scores = metrics(job.conclude(Staging(str(tmp_path)), weights, log).tally, job.task.classes)
+    scores = metrics(job.conclude(Staging(str(tmp_path)), weights, log).tally, job.info.all_classes)
     assert "off" not in scores["classes"]
     assert Model(job.info, weights, {}).classify(next(job.sampler.fixed_set())["x"])[:, 0].max() == 0
 

@@ -11,7 +11,7 @@ from training.jobs import plan
 
 
 def scores_of(job, tmp_path):
-    return metrics(job.conclude(Staging(str(tmp_path)), *job.fit()).tally, job.task.classes)
+    return metrics(job.conclude(Staging(str(tmp_path)), *job.fit()).tally, job.info.all_classes)
 
 
 def test_a_resumed_fit_takes_the_steps_of_an_unbroken_one(wear_dataset):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Tool wear, machine states and energy from sensor logs. Every path may be an s3:// URL. "
+    "For a first answer from power logs, run: millsight score auto LOGS RESULTS --report. "
     "With no folders, a command works on the sources in millsight.yaml.",
     no_args_is_help=True,
     add_completion=False,
@@ -77,6 +78,7 @@ def inspect(
     timezone: o.Timezone = None,
     date_order: o.DateOrder = None,
     unit: o.Unit = None,
+    machine_column: o.MachineColumn = None,
     config: o.Config = None,
 ) -> None:
     """Say what a raw file, folder, dataset, model or result is, and how it is read."""
@@ -89,11 +91,14 @@ def preprocess(
     source: o.Source = None,
     dataset: o.Dataset = None,
     labels: o.Labels = None,
+    status_column: o.StatusColumn = None,
+    state_map: o.StateMap = None,
     columns: o.Columns = None,
     rate: o.Rate = None,
     timezone: o.Timezone = None,
     date_order: o.DateOrder = None,
     unit: o.Unit = None,
+    machine_column: o.MachineColumn = None,
     origin: o.Origin = None,
     window: o.Window = None,
     grid_hz: o.GridHz = None,
@@ -160,10 +165,13 @@ def tune(
 
 @app.command()
 def score(
-    model: o.Model = None,
+    model: o.ScoringModel = None,
     source: o.Source = None,
     results: o.Results = None,
+    report: o.Report = None,
     labels: o.Labels = None,
+    status_column: o.StatusColumn = None,
+    state_map: o.StateMap = None,
     since: o.Since = None,
     until: o.Until = None,
     machine: o.Machine = None,
@@ -172,8 +180,10 @@ def score(
     timezone: o.Timezone = None,
     date_order: o.DateOrder = None,
     unit: o.Unit = None,
+    machine_column: o.MachineColumn = None,
     origin: o.Origin = None,
     wear_limit_um: o.WearLimit = None,
+    working_states: o.WorkingStates = None,
     prune: o.PruneResults = False,
     config: o.Config = None,
 ) -> None:
@@ -187,11 +197,13 @@ def label(
     labels: str,
     review: Annotated[bool, typer.Option("--review", help="Also write a page for correcting the labels.")] = False,
     start_from: o.Checked = None,
+    state_map: o.StateMap = None,
     columns: o.Columns = None,
     rate: o.Rate = None,
     timezone: o.Timezone = None,
     date_order: o.DateOrder = None,
     unit: o.Unit = None,
+    machine_column: o.MachineColumn = None,
     config: o.Config = None,
 ) -> None:
     """Draft state labels for logs that have none."""
@@ -199,7 +211,12 @@ def label(
 
 
 @app.command()
-def report(folder: Annotated[str | None, typer.Argument(metavar="FOLDER")] = None, config: o.Config = None) -> None:
+def report(
+    folder: Annotated[str | None, typer.Argument(metavar="FOLDER")] = None,
+    since: o.ReportSince = None,
+    until: o.ReportUntil = None,
+    config: o.Config = None,
+) -> None:
     """Write FOLDER/report.html for any output."""
     _call(api.report, locals())
 

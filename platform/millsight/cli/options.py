@@ -12,18 +12,27 @@ def _option(text: str, metavar: str) -> Any:
 Source = Annotated[str | None, Argument(metavar="SOURCE", help="A folder, file or zip of raw data.")]
 Dataset = Annotated[str | None, Argument(metavar="DATASET")]
 Model = Annotated[str | None, Argument(metavar="MODEL")]
+ScoringModel = Annotated[
+    str | None,
+    Argument(metavar="MODEL", help="A trained model's folder, or auto: off, idle and working, with no training."),
+]
 Out = Annotated[str | None, Argument(metavar="OUT")]
 Results = Annotated[str | None, Argument(metavar="RESULTS")]
 Config = Annotated[str | None, _option("The plant's file; by default $MILLSIGHT_CONFIG or millsight.yaml.", "FILE")]
 
-Labels = Annotated[str | None, _option("A table of measured wear, or of states.", "FILE")]
+Labels = Annotated[str | None, _option("A table of measured wear or of states, or a controller's events.", "FILE")]
+StatusColumn = Annotated[str | None, _option("The logs' own column of states, as labels.", "NAME")]
+StateMap = Annotated[
+    list[str] | None, _option("The state that each of the labels' codes stands for.", "CODE=STATE,...")
+]
+MachineColumn = Annotated[str | None, _option("The column that says which machine a row is from.", "NAME")]
 Columns = Annotated[
     list[str] | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")
 ]
 Rate = Annotated[float | None, _option("The sample rate of logs with no clock.", "HZ")]
 Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin.", "ZONE")]
 DateOrder = Annotated[str | None, _option("day-first or month-first, where dates read both ways.", "ORDER")]
-Unit = Annotated[str | None, _option("Of the power column, if its header gives none: W, kW, A, kWh.", "UNIT")]
+Unit = Annotated[str | None, _option("Of the power column, if its header gives none: W, kW, A, kWh, %.", "UNIT")]
 Origin = Annotated[str | None, _option("real, surrogate or simulated; shown beside every accuracy.", "ORIGIN")]
 Window = Annotated[int | None, _option("Samples in a window; by default it follows from the data.", "N")]
 GridHz = Annotated[float | None, _option("The rate that logs are put on; by default the slowest machine's.", "HZ")]
@@ -45,6 +54,12 @@ Checked = Annotated[str | None, Option("--from", metavar="LABELS", help="Keep it
 
 Since = Annotated[str | None, _option("Score from this ISO 8601 time, in the plant's zone.", "TIME")]
 Until = Annotated[str | None, _option("Score up to this time, not including it.", "TIME")]
+ReportSince = Annotated[
+    str | None, _option("For a fleet's results: show the period from this date or time, beside the one before.", "TIME")
+]
+ReportUntil = Annotated[str | None, _option("The end of that period, which it does not include.", "TIME")]
+Report = Annotated[bool | None, Option("--report", help="Also write RESULTS/report.html.")]
+WorkingStates = Annotated[list[str] | None, _option("The plant's own states that count as working.", "STATE,...")]
 Machine = Annotated[list[str] | None, _option("Only these machines.", "NAME,...")]
 PruneResults = Annotated[
     bool,

@@ -12,6 +12,8 @@ from millsight.outcome import Outcome
 from millsight.report.wording import number
 
 _MOST_ROWS = 10
+_SHARES = ("utilisation", "coverage", "availability")
+_MACHINE_COLUMNS = ["machine", "logged_hours", *_SHARES, "energy_kwh", "non_cutting_energy_kwh"]
 
 
 def show(outcome: Outcome) -> None:
@@ -63,12 +65,17 @@ def _output(stored: Artifact) -> Iterator[RenderableType]:
 
 
 def _answers(stored: Artifact) -> Iterator[RenderableType]:
-    name, columns = {
+    name, shown = {
         "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "action"]),
-        "state": ("machines", ["machine", "logged_hours", "utilisation", "energy_kwh", "non_cutting_energy_kwh"]),
+        "state": ("machines", _MACHINE_COLUMNS),
     }[stored.manifest.task]
-    rows = stored.table(name).select(columns)
-    yield _table(columns, (map(_cell, row) for row in rows.head(_MOST_ROWS).rows()))
+    rows = stored.table(name)
+    columns = [column for column in shown if column in rows.columns]
+    cells = (
+        [(_percent if column in _SHARES else _cell)(row[column]) for column in columns]
+        for row in rows.head(_MOST_ROWS).to_dicts()
+    )
+    yield _table(columns, cells)
     if len(rows) > _MOST_ROWS:
         yield f"The first {_MOST_ROWS} of {len(rows):,} {name}."
     if alerts := sum(part.rows for part in stored.parts("alerts")):

@@ -16,6 +16,11 @@ class Checked(BaseModel):
         return cls(**other.model_dump(include=set(cls.model_fields), exclude_unset=True))
 
 
+def split_names(names: Any) -> Any:
+    """An option gives a list as text with commas."""
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
 def check[C: BaseModel](kind: type[C], values: Any, *, where: str = "") -> C:
     """Build settings, turning every complaint into one plain sentence."""
     try:

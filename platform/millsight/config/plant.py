@@ -48,12 +48,19 @@ class _AsWritten(yaml.SafeLoader):
 
 
 def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Nested settings merge by key, but a search space is replaced whole."""
-    nested = [key for key, value in over.items() if isinstance(value, dict) and isinstance(under.get(key), dict)]
+    """Nested settings merge by key, but a search space, a machine's levels and the shifts are replaced whole."""
+    nested = [
+        key
+        for key, value in over.items()
+        if isinstance(value, dict) and isinstance(under.get(key), dict) and key != "shifts"
+    ]
     return (
         under
         | over
-        | {key: under[key] | over[key] if key == "search" else _merged(under[key], over[key]) for key in nested}
+        | {
+            key: under[key] | over[key] if key in ("search", "levels") else _merged(under[key], over[key])
+            for key in nested
+        }
     )
 
 

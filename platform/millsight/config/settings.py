@@ -11,25 +11,37 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from millsight.config.architectures import Space
-from millsight.config.checking import Checked
+from millsight.config.calendar import Calendar
+from millsight.config.checking import Checked, split_names
 
 MAX_GRID_HZ = 1000.0
 ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
     (
         *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
-        *("wavelet", "min_state_s", "voltage_v", "power_factor", "tariff"),
+        *("wavelet", "min_state_s", "voltage_v", "power_factor", "tariff", "machine_column", "status_column"),
+        *("state_map", "working_states", "short_stop_s", "levels", *Calendar.model_fields),
     ),
     "state",
 )
 """The settings that one task alone can use."""
-STORED_WITH_RESULTS = {"timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "wear_limit_um"}
+DERIVED_WITH = {
+    *("timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "working_states", "short_stop_s"),
+    *Calendar.model_fields,
+}
+"""The settings by which a fleet's tables follow from its stored states."""
+STORED_WITH_RESULTS = {*DERIVED_WITH, "wear_limit_um"}
 
 
-def _split(names: Any) -> Any:
-    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+def _split_pairs(pairs: Any) -> Any:
+    if not isinstance(pairs, str):
+        return pairs
+    if not all("=" in pair for pair in split_names(pairs)):
+        raise ValueError("give pairs such as 1=setup,2=working")
+    return dict(pair.rsplit("=", 1) for pair in split_names(pairs))
 
 
 def _known_zone(name: str) -> str:
@@ -52,7 +64,9 @@ def _final_names(aliases: dict[str, str]) -> dict[str, str]:
     return final
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(split_names), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+]
 Location = Annotated[str, BeforeValidator(str)]
 GridHz = Annotated[float, Field(gt=0, le=MAX_GRID_HZ)]
 
@@ -63,6 +77,27 @@ class Tariff(Checked):
     co2_kg_per_kwh: NonNegativeFloat | None = None
 
 
+class LevelsOverride(Checked):
+    """For ``auto``, in watts, amperes or whatever else the ``levels`` table gives as the machine's unit."""
+
+    off_below: NonNegativeFloat | None = None
+    working_above: NonNegativeFloat | None = None
+    valid_from: Annotated[str, BeforeValidator(str)] | None = None
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> LevelsOverride:
+        if self.working_above is not None and (self.off_below or 0) > self.working_above:
+            raise ValueError("off_below must not exceed working_above")
+        if self.off_below is None and self.working_above is None:
+            raise ValueError("give working_above, off_below or both")
+        return self
+
+
+LevelsOverrides = Annotated[
+    list[LevelsOverride], BeforeValidator(lambda each: [each] if isinstance(each, dict) else each)
+]
+
+
 class InspectSettings(Checked):
     """How a raw file is read, and which machines are meant."""
 
@@ -71,6 +106,7 @@ class InspectSettings(Checked):
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     unit: str | None = None
+    machine_column: str | None = None
     machine: Names = ()
     aliases: Annotated[dict[str, str], AfterValidator(_final_names)] = {}
     """A machine's new name, by its old one."""
@@ -79,17 +115,29 @@ class InspectSettings(Checked):
         """The present name of a machine, from any that it has had. Letter case does not matter in an old name."""
         return next((new for old, new in self.aliases.items() if old.casefold() == name.casefold()), name)
 
+    def is_machine(self, name: str, machine: str) -> bool:
+        """Whether a name that a user gave means this machine."""
+        return self.machine_named(name).casefold() == machine.casefold()
+
 
 class SourceSettings(InspectSettings):
     """What all commands that read a whole source have in common."""
 
     labels: Location | None = None
+    status_column: str | None = None
+    """The logs' own column of states, as labels."""
+    state_map: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
+    """A state's name, by the text or code that labels have for it."""
     skip: tuple[Location, ...] = ()
     """Files in the source that are no data."""
     origin: Literal["real", "surrogate", "simulated"] | None = None
     since: Annotated[str, BeforeValidator(str)] | None = None
     until: Annotated[str, BeforeValidator(str)] | None = None
     max_gap_s: Annotated[float, Field(ge=0, le=3600)] = 1.0
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.labels or self.status_column)
 
 
 class PreprocessSettings(SourceSettings):
@@ -104,7 +152,11 @@ class PreprocessSettings(SourceSettings):
     wavelet: str = "cmor1.5-1.0"
 
 
-class LabelSettings(SourceSettings):
+class LevelSettings(SourceSettings):
+    levels: dict[str, LevelsOverrides] = {}
+
+
+class LabelSettings(LevelSettings):
     grid_hz: GridHz | None = None
     start_from: Location | None = None
 
@@ -118,8 +170,17 @@ class AnswerSettings(Checked):
     power_factor: Annotated[float, Field(gt=0, le=1)] | None = None
 
 
-class ScoreSettings(SourceSettings, AnswerSettings):
+class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
     tariff: Tariff = Tariff()
+    working_states: Names = ()
+    """Besides ``cutting`` and ``working``."""
+    short_stop_s: NonNegativeFloat = 300
+    report: bool = False
+
+    @classmethod
+    def of_results(cls, stored: dict[str, Any]) -> ScoreSettings:
+        """From the settings in their manifest."""
+        return cls(**{name: value for name, value in stored.items() if name in STORED_WITH_RESULTS})
 
 
 class FitSettings(AnswerSettings):

@@ -13,6 +13,7 @@ from millsight.errors import MillsightError, UsageError
 from millsight.tasks.protocol import Task
 from millsight.tasks.training_job import TrainingJob
 from millsight.training.architecture import Architecture, ModelInfo
+from millsight.vocabulary import classes_of
 
 TASKS = ("wear", "state")
 _USUAL_GROUPS = 20
@@ -158,18 +159,19 @@ def plan_job(
 ) -> TrainingJob:
     """The model knows the classes in its labels, or ``classes`` if it starts from one that knows those."""
     manifest, task, groups = dataset.manifest, task_named(dataset.manifest.task), set(trained_on)
+    coded = classes_of(task.name, manifest.settings)
 
-    def classes_of(some: set[str]) -> tuple[str, ...]:
+    def labelled_in(some: set[str]) -> tuple[str, ...]:
         counts = zip(*(part.classes for part in dataset.parts("samples") if part.group in some), strict=True)
-        labelled = (name for name, of_parts in zip(task.classes, counts, strict=False) if any(of_parts))
+        labelled = (name for name, of_parts in zip(coded, counts, strict=False) if any(of_parts))
         return tuple(name for name in labelled if name not in config.classes_left_out)
 
-    if tested_on and config.classes_left_out and not classes_of(set(tested_on)):
+    if tested_on and config.classes_left_out and not labelled_in(set(tested_on)):
         raise MillsightError(
             f"Every label of {', '.join(tested_on)} is {' or '.join(config.classes_left_out)}, which this model leaves "
             "out, so there is nothing to test on. Choose another --holdout, or fewer --folds."
         )
-    present = classes_of(groups)
+    present = labelled_in(groups)
     classes = classes or present
     if new := [name for name in present if name not in classes]:
         raise MillsightError(f"The labels have {', '.join(new)}, which the model does not know. Train a new one.")
@@ -187,8 +189,9 @@ def plan_job(
             )
         if "examples" not in config.model_fields_set and len(groups) > _USUAL_GROUPS:
             config = config.model_copy(update={"examples": config.examples * len(groups) // _USUAL_GROUPS})
-    architecture = architecture_named(task.name, arch)
-    info = ModelInfo(task.name, arch.partition(":")[0], architecture, classes, config, manifest.settings)
+    architecture, absent = architecture_named(task.name, arch), [name for name in classes if name not in coded]
+    transform = manifest.settings | ({"states": [*coded, *absent]} if absent else {})
+    info = ModelInfo(task.name, arch.partition(":")[0], architecture, classes, config, transform)
     info.view.check(info)
     lean = Artifact(dataset.folder, manifest.model_copy(update={"inputs": {}, "details": {}}))  # it travels to workers
     return TrainingJob(task, lean, info, trained_on, tested_on, settings)

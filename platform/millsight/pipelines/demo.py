@@ -13,8 +13,9 @@ from millsight.pipelines.train import train
 from millsight.report.page import write_report
 from millsight.simulate.cutters import write_cutters
 from millsight.simulate.fleet import write_fleet
+from millsight.vocabulary import AUTO
 
-TRAINING = {"unet": {"epochs": 8}}
+TRAINING = {"unet": {"epochs": 8}, "alexnet": {"epochs": 5}}
 """Half as long as by default."""
 
 
@@ -40,7 +41,7 @@ def demonstrate(out: str | Path, *, papers: bool) -> Outcome:
             ScoreSettings(machine=("m01",), until="2026-01-05T06:20") if papers else ScoreSettings(),
         ),
     }
-    outputs = []
+    outputs = [score(AUTO, f"{root}/fleet/logs", f"{root}/auto", ScoreSettings()).output]
     for task, (source, preprocessing, training, scoring) in sources.items():
         dataset = preprocess(task, source, f"{root}/{task}/dataset", preprocessing)
         model = train(dataset.folder, f"{root}/{task}/model", training)

@@ -10,10 +10,11 @@ from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.artifacts.output import claim
 from millsight.cluster.sharing import require_shared
 from millsight.config.settings import EvaluateSettings
-from millsight.pipelines.catalog import architectures_asked, config_for, labelled_groups, plan_job, task_named
+from millsight.pipelines.catalog import architectures_asked, config_for, labelled_groups, plan_job
 from millsight.pipelines.launchers import run_jobs
 from millsight.training.folds import make_folds, without
 from millsight.training.metrics import add, metrics
+from millsight.vocabulary import classes_of
 
 LEAKY_SEEDS = 20
 """The state paper's figures are means of this many runs."""
@@ -30,7 +31,7 @@ _SCORES = (
 def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artifact:
     dataset = Artifact.open(dataset_folder, "dataset")
     name, groups = dataset.manifest.task, labelled_groups(dataset)
-    leaky, classes = settings.preset == "paper-leaky", task_named(name).classes
+    leaky, classes = settings.preset == "paper-leaky", classes_of(name, dataset.manifest.settings)
     folds = _leaky_fold(groups) if leaky else make_folds(groups, settings.folds)
     archs = architectures_asked(name, settings)
     seeds = settings.seeds or (LEAKY_SEEDS if leaky else 1)

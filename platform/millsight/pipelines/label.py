@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,29 +18,40 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.output import claim
 from millsight.artifacts.staging import Result
 from millsight.cluster.mapping import map_tasks
-from millsight.config.settings import LabelSettings, TrainSettings
+from millsight.config.settings import MAX_GRID_HZ, LabelSettings, PreprocessSettings, TrainSettings
 from millsight.errors import MillsightError, UsageError
 from millsight.filesystems import storage
 from millsight.outcome import Outcome
 from millsight.pipelines.catalog import info_of, task_named
 from millsight.pipelines.scan import Scan, scan
 from millsight.pipelines.train import train
+from millsight.readers.names import listed
 from millsight.report.review import SIGNATURE, review_page
+from millsight.state.answers.runs import LENGTH
 from millsight.state.drafting import sheet, stretches
-from millsight.state.drafting.draft import SHIPPED
+from millsight.state.drafting.draft import LEAST_CONFIDENCE, SHIPPED
 from millsight.state.drafting.labeller import Drafted, Labeller, evenly
+from millsight.state.drafting.limits import doubt_after, doubt_before
 from millsight.state.models.drafter import Ratios
 from millsight.state.models.ratios import BEAT_HZ, SLOWEST_HZ, Scale
-from millsight.state.signals.transform import SECOND
+from millsight.state.signals.levels import Histogram, Levels, find_levels, with_overrides
+from millsight.state.signals.transform import SECOND, StateTransform
 from millsight.tasks.work import Job, Transform, WorkItem
 from millsight.training.model import Model
-from millsight.vocabulary import STATES
+from millsight.vocabulary import in_order
 
 _SAMPLED_UNITS = 16
 """Of each machine, to find the size of its signal."""
 _TEACHING_UNITS, _REHEARSED_UNITS = 256, 48
 _DRAFTING_COST = 5
 ADAPTING = {"examples": 1000, "epochs": 1, "learning_rate": 1.5e-3}
+
+
+class Draft(NamedTuple):
+    rows: pl.DataFrame
+    logged_ns: int
+    doubts: dict[str, str]
+    """For each machine, why it was drafted by its levels; empty if it was not."""
 
 
 def label(source: str, labels: str, settings: LabelSettings, *, review: bool) -> Outcome:
@@ -57,7 +69,7 @@ def label(source: str, labels: str, settings: LabelSettings, *, review: bool) ->
     settings = settings.model_copy(update={"labels": labels if exists else settings.start_from})
     with (
         _work_folder(labels) as folder,
-        scan(task_named("state"), source, f"{folder}/logs", "results", settings) as read,
+        scan(task_named("state"), source, f"{folder}/logs", "results", settings, _own_rates(settings)) as read,
     ):
         _require_files_of_one_machine(read.all_units())
         labeller = Labeller(
@@ -68,18 +80,28 @@ def label(source: str, labels: str, settings: LabelSettings, *, review: bool) ->
             rows = sheet.read(labels, settings)
             outcome += Outcome(notes=[f"{labels} exists, so the page shows it and nothing was drafted."])
         else:
-            rows, logged_ns = _draft(labeller, read, _checked_rows(settings), folder)
+            rows, logged_ns, doubts = _draft(labeller, read, _checked_rows(settings), folder, settings)
             _require_new(labels)
             storage.write_bytes(labels, sheet.to_csv(rows))
-            outcome += Outcome(files=[labels], facts=[_summary(rows, logged_ns)])
+            outcome += Outcome(files=[labels], facts=[_summary(rows, logged_ns)], notes=_notes(doubts))
         if review:
-            name, unit = posixpath.basename(labels), labeller.transform.unit
+            name, unit = (
+                posixpath.basename(labels),
+                " or ".join(sorted({piece.info.unit for piece in read.arranged.slices})),
+            )
             text = review_page(
                 rows, _doubts(labeller, read, rows), name=name, stored=storage.read_bytes(labels), unit=unit
             )
             storage.write_bytes(page, text.encode())
             outcome += Outcome(files=[page])
         return outcome
+
+
+def _own_rates(settings: LabelSettings) -> Transform:
+    """Each machine is drafted at its own rate, so that a slow meter costs the others nothing."""
+    fastest = settings.grid_hz or MAX_GRID_HZ
+    transform = StateTransform.derive(PreprocessSettings(), rate_hz=BEAT_HZ, unit="")
+    return transform.model_copy(update={"own_rates_hz": (min(SLOWEST_HZ, fastest), fastest)}).model_dump(mode="json")
 
 
 def _checked_rows(settings: LabelSettings) -> pl.DataFrame:
@@ -93,23 +115,47 @@ def _checked_rows(settings: LabelSettings) -> pl.DataFrame:
     return rows
 
 
-def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame, folder: str) -> tuple[pl.DataFrame, int]:
-    """The label sheet, and how much time has data."""
-    if (rate_hz := labeller.transform.rate_hz) < SLOWEST_HZ:
-        raise MillsightError(
-            f"Readings {1 / rate_hz:.3g} s apart do not show a machine's states. "
-            f"Drafting needs one at least every {1 / SLOWEST_HZ:g} s: log faster, or write the labels yourself."
+def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame, folder: str, settings: LabelSettings) -> Draft:
+    scales, levels = _sizes(labeller, read, settings)
+    labeller = replace(
+        labeller, model=drafter(SHIPPED, read.arranged.transform, scales), tracks=sheet.Tracks(checked), levels=levels
+    )
+    periods: dict[str, int] = defaultdict(int)
+    for piece in read.arranged.slices:
+        periods[piece.info.machine] = min(filter(None, (periods[piece.info.machine], piece.info.period_ns)), default=0)
+    doubts = {machine: doubt_before(own[-1], periods[machine]) for machine, own in levels.items()}
+    units = [unit for unit in read.arranged.units if unit.group in levels]
+
+    jobs = [
+        Job(
+            key("draft", unit.key),
+            round(unit.cost * _DRAFTING_COST * max(BEAT_HZ * periods[unit.group] / SECOND, 1)),
+            unit,
         )
-    scales, cost = _scales(labeller, read), round(_DRAFTING_COST * max(BEAT_HZ / rate_hz, 1))
-    labeller = replace(labeller, model=drafter(SHIPPED, read.arranged.transform, scales), tracks=sheet.Tracks(checked))
-    jobs = [Job(key("draft", unit.key), unit.cost * cost, unit) for unit in read.arranged.units if unit.group in scales]
-    if len(checked):
+        for unit in units
+        if not doubts[unit.group]
+    ]
+    if len(checked) and jobs:
         labeller = replace(labeller, model=drafter(_adapted(labeller, jobs, folder), read.arranged.transform, scales))
-    drafts = map_tasks(labeller.draft, jobs, Drafted, read.output, title="Drafting")
-    rows = sheet.tidy(pl.concat([checked, *(read.output.staging.read(each.parts) for each in drafts)]))
+    drafts = defaultdict(list)
+    for job, result in zip(
+        jobs, read.run(partial(labeller.draft, by_drafter=True), jobs, Drafted, title="Drafting"), strict=True
+    ):
+        drafts[job.item.group].append(result)
+    taught = {
+        unit.group for unit in units if _is_checked(unit, labeller.tracks)
+    }  # there, a person overrules the levels
+    doubts |= {
+        name: doubt_after([each.agreement for each in own]) for name, own in drafts.items() if name not in taught
+    }
+
+    jobs = [Job(key("draft by levels", unit.key), unit.cost, unit) for unit in units if doubts[unit.group]]
+    kept = read.run(partial(labeller.draft, by_drafter=False), jobs, Drafted, title="Drafting by levels")
+    kept += [each for machine, own in drafts.items() if not doubts[machine] for each in own]
+    rows = sheet.tidy(pl.concat([checked, *(read.output.staging.read(each.parts) for each in kept)]))
     if rows.is_empty():
         raise MillsightError("No state could be told anywhere in these logs. Check --columns with `millsight inspect`.")
-    return rows, sum(each.logged_ns for each in drafts)
+    return Draft(rows, sum(each.logged_ns for each in kept), doubts)
 
 
 def drafter(folder: str, transform: Transform, scales: dict[str, Scale]) -> Model:
@@ -120,7 +166,10 @@ def drafter(folder: str, transform: Transform, scales: dict[str, Scale]) -> Mode
 
 
 def _adapted(labeller: Labeller, drafting: list[Job[WorkItem]], folder: str) -> str:
-    """Make a dataset of the checked minutes, and adapt the drafter to it as ``train --from`` does."""
+    """Make a dataset of the checked minutes, and adapt the drafter to it as ``train --from`` does.
+
+    It stays as it is if those are all in a plant's own states, or on machines that it does not draft.
+    """
     shipped, rehearsed = Artifact.open(SHIPPED), {job.item.key for job in evenly(drafting, _REHEARSED_UNITS)}
     teaching = evenly([job for job in drafting if _is_checked(job.item, labeller.tracks)], _TEACHING_UNITS)
     chosen = rehearsed | {job.item.key for job in teaching}
@@ -135,9 +184,7 @@ def _adapted(labeller: Labeller, drafting: list[Job[WorkItem]], folder: str) -> 
             for part in each.parts
         ]
         if not any(part.group == "checked" for part in parts):
-            raise MillsightError(
-                "None of the checked rows falls on these logs. Give the SOURCE that they were made for."
-            )
+            return SHIPPED
         output.commit(
             Manifest(kind="dataset", task="state", origin="real", settings=info_of(shipped).transform, parts=parts)
         )
@@ -147,7 +194,8 @@ def _adapted(labeller: Labeller, drafting: list[Job[WorkItem]], folder: str) -> 
     return train(output.folder, f"{folder}/adapted", settings).folder
 
 
-def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
+def _sizes(labeller: Labeller, read: Scan, settings: LabelSettings) -> tuple[dict[str, Scale], dict[str, list[Levels]]]:
+    """Each machine's scale and levels, from a sample of its readings."""
     of_machine, samples = defaultdict(list), defaultdict[str, list[Part]](list)
     for unit in read.arranged.units:
         of_machine[unit.group].append(unit)
@@ -161,7 +209,13 @@ def _scales(labeller: Labeller, read: Scan) -> dict[str, Scale]:
     ):
         if result.parts[0].rows:
             samples[job.item.group] += result.parts
-    return {machine: Scale.fit(read.output.staging.read(own)["reading"].to_numpy()) for machine, own in samples.items()}
+    scales, levels = {}, {}
+    for machine, own in samples.items():
+        readings, unit = read.output.staging.read(own)["reading"].to_numpy(), of_machine[machine][0].slices[0].info.unit
+        scales[machine] = Scale.fit(readings)
+        found = find_levels(Histogram.of(readings * np.sign(scales[machine].size)), unit=unit)
+        levels[machine] = with_overrides(found, machine, settings)
+    return scales, levels
 
 
 def _doubts(labeller: Labeller, read: Scan, rows: pl.DataFrame) -> list[stretches.Stretch]:
@@ -182,9 +236,19 @@ def _is_checked(unit: WorkItem, tracks: sheet.Tracks) -> bool:
     return bool(len(near) or any(len(tracks.of("file", piece.file)) for piece in unit.slices))
 
 
+def _notes(doubts: dict[str, str]) -> list[str]:
+    return [
+        f"{listed([name for name in doubts if doubts[name] == doubt], most=10)}: unlike the drafter's training, as "
+        f"{doubt}. Drafted by `auto`'s levels instead, as off, standby and cutting, with a confidence of "
+        f"{LEAST_CONFIDENCE}."
+        for doubt in dict.fromkeys(filter(None, doubts.values()))
+    ]
+
+
 def _summary(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
-    by_state = np.bincount(rows["state"], rows["end_ns"] - rows["start_ns"], minlength=len(STATES))
-    times = dict(zip(STATES, by_state, strict=True)) | {"left out": max(logged_ns - by_state.sum(), 0)}
+    by_state = dict(rows.group_by("state").agg(LENGTH.sum()).rows())
+    times = {state: by_state[state] for state in in_order(by_state)}
+    times["left out"] = max(logged_ns - sum(by_state.values()), 0)
     shares = {name: f"{ns / (3600 * SECOND):,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
     return {"model-labelled intervals": f"{rows['drafted'].sum():,}"} | shares
 

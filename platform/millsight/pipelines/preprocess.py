@@ -34,7 +34,7 @@ def preprocess(
             partial(_store, task, manifest.settings, output.staging), jobs, Result, output, title="Writing samples"
         )
         parts = [part for result in results for part in result.parts]
-        if settings.labels and not any(any(part.classes) for part in parts):
+        if settings.has_labels and not any(any(part.classes) for part in parts):
             raise no_label_on_data(settings)
         return read.commit(manifest, parts)
 

@@ -6,6 +6,7 @@ from functools import partial
 from millsight.artifacts.artifact import Part
 from millsight.artifacts.keys import key
 from millsight.artifacts.output import DAMAGED
+from millsight.artifacts.staging import Result
 from millsight.outcome import Outcome
 from millsight.pipelines.scan import Scan
 from millsight.readers.names import listed
@@ -36,7 +37,9 @@ def past_of(read: Scan, recorder: Recorder, answers: str, *, settled: set[str]) 
         Job(key("restore", *map(names_of, (each.stored, each.damaged))), cost_of(each.stored), each) for each in changes
     ]
     restored = [
-        part for result in read.run(partial(recorder.restore, about), jobs, title="Restoring") for part in result.parts
+        part
+        for result in read.run(partial(recorder.restore, about), jobs, Result, title="Restoring")
+        for part in result.parts
     ]
     current = [part for part in whole if not (part.is_format_1 and part.group in old)]
     disturbed = set(by_group([*before.lost, *damaged, *restored]))

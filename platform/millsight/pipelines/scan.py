@@ -54,8 +54,10 @@ class Scan:
     def fetch(self, slices: list[Slice[Any]]) -> list[Slice[Any]]:
         return self.intake.fetch(slices)
 
-    def run[T](self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]:
-        return map_tasks(work, jobs, Result, self.output, title=title)
+    def run[T, R: Result](
+        self, work: Callable[[T], R], jobs: Sequence[Job[T]], returns: type[R], *, title: str
+    ) -> list[R]:
+        return map_tasks(work, jobs, returns, self.output, title=title)
 
     def prepare[Planned: (Arrangement, Plan)](self, plan: Callable[[], Planned]) -> tuple[Planned, list[WorkItem]]:
         """A plan, and its units with their arrays. If fetching those rejects a file, the rest are planned anew."""
@@ -189,4 +191,4 @@ def nothing_usable(source: str, rejects: dict[str, str]) -> MillsightError:
 
 
 def no_label_on_data(settings: SourceSettings) -> MillsightError:
-    return MillsightError(f"No label in {settings.labels} falls on data.")
+    return MillsightError(f"No label in {settings.labels or settings.status_column} falls on data.")

@@ -172,7 +172,7 @@ class Search:
                     raise
                 report(Trial(config, by_fold, 0.0, f"failed: {error}", isinstance(error, DivergedError)))
                 return
-            by_fold[fold] = metrics(trained.tally, job.task.classes)["balanced_accuracy"]
+            by_fold[fold] = metrics(trained.tally, job.info.all_classes)["balanced_accuracy"]
             status = "complete" if len(by_fold) == len(self.folds) else "stopped early"
             report(Trial(config, dict(by_fold), float(np.mean(list(by_fold.values()))), status))
 

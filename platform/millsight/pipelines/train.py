@@ -43,7 +43,7 @@ def train(dataset_folder: str, model_folder: str, settings: TrainSettings) -> Ar
             "trained_on": trained_on,
             "held_out": job.tested_on,
             "protocol": "held out only from the adaptation" if overlap else job.protocol,
-            "metrics": metrics(trained.tally, job.task.classes),
+            "metrics": metrics(trained.tally, job.info.all_classes),
             "training": asdict(trained.log),
         }
         manifest = Manifest(

@@ -17,6 +17,7 @@ from millsight.pipelines.train import train
 from millsight.tasks.training_job import TrainingJob
 from millsight.training.folds import make_folds, without
 from millsight.training.metrics import add, metrics
+from millsight.vocabulary import classes_of
 
 TRIALS = 16
 SEARCH_FOLDS = 3
@@ -77,7 +78,9 @@ def tune(dataset_folder: str, out: str, settings: TuneSettings) -> Artifact:
                 "searched": {search: without(groups, unseen) for search, unseen in searches.items()},
                 "protocol": f"{task.groups} that the search never saw",
                 "held_out": [group for unseen in tests.values() for group in unseen],
-                "metrics": metrics(add(result.tally for result in results), task.classes),
+                "metrics": metrics(
+                    add(result.tally for result in results), classes_of(name, dataset.manifest.settings)
+                ),
             },
             inputs={"dataset": dataset.version},
             parts=[output.staging.put_table("trials", _table(tried)), *(p for result in results for p in result.parts)],

@@ -10,14 +10,14 @@ from millsight.errors import MillsightError, UnusableFileError
 from millsight.readers import limits, names, zones
 from millsight.readers.clock import Clock, find_clock
 from millsight.readers.cuts import find_channels, read_cut
-from millsight.readers.labels import read_state_labels, read_wear_labels
+from millsight.readers.labels import is_event_log, read_state_labels, read_wear_labels
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.logs import Readings, execute
 from millsight.readers.options import LogOptions
 from millsight.readers.plan import ends_then_whole, find_date_order, is_seekable, log_quantity, plan_log, probes
 from millsight.readers.sources import SourceFile
 from millsight.readers.tables import read_table
-from millsight.vocabulary import STATES
+from millsight.vocabulary import in_order
 
 Entries = Iterator[tuple[str, str]]
 
@@ -25,7 +25,7 @@ _WHOLE_BYTES = 24 * limits.MB
 _SAMPLE_BYTES = 4 * limits.MB
 _GAP_PERIODS = 5
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_UNITS = {"W": "W", "A": "A", "J": "W, from a cumulative counter", "": "unknown; --unit gives it"}
+_UNITS = {"W": "W", "A": "A", "%": "%", "J": "W, from a cumulative counter", "": "unknown; --unit gives it"}
 
 
 def describe(file: SourceFile, options: LogOptions) -> dict[str, str]:
@@ -55,13 +55,14 @@ def _layout(layout: Layout) -> Entries:
 
 def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
     columns = set(layout.names)
-    if "state" in columns and columns & {"start", "start_s", "start_time"}:
+    if "state" in columns and (columns & {"start", "start_s", "start_time"} or is_event_log(layout.names)):
         yield "kind", "state labels"
         labels = read_state_labels(file, timezone=options.timezone, date_order=options.date_order)
+        counts = Counter(labels["state"])
         yield "rows", f"{len(labels):,}"
         yield (
             "states",
-            ", ".join(f"{STATES[code]} {count:,}" for code, count in sorted(Counter(labels["state"]).items())),
+            ", ".join(f"{state} {counts[state]:,}" for state in in_order(counts)),
         )
     elif columns & {"wear_um", "wear_mm"}:
         yield "kind", "wear labels"

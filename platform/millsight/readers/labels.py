@@ -1,7 +1,7 @@
 """Read tables of measured wear and of known states. Any doubt about a label is an error."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,8 +12,9 @@ from millsight.readers import clock, dates, names, zones
 from millsight.readers.layout import Layout
 from millsight.readers.options import DateOrder, LogOptions
 from millsight.readers.sources import SourceFile
+from millsight.readers.states import state_named
 from millsight.readers.tables import numbers_of, read_text_table
-from millsight.vocabulary import NO_DATA, STATES
+from millsight.vocabulary import NO_DATA
 
 _WEAR_COLUMNS = {"wear_um": 1.0, "wear_mm": 1000.0}
 _SYNONYMS = {"start_time": "start", "end_time": "end"} | dict.fromkeys(names.MACHINE, "machine")
@@ -48,8 +49,14 @@ def read_wear_labels(file: SourceFile) -> pl.DataFrame:
         return labels.filter(is_first)
 
 
-def read_state_labels(file: SourceFile, *, timezone: str | None, date_order: DateOrder | None = None) -> pl.DataFrame:
-    """``machine``, ``file``, ``start_ns``, ``end_ns``, ``state`` (its position in ``STATES``) and ``drafted``.
+def read_state_labels(
+    file: SourceFile,
+    *,
+    timezone: str | None,
+    date_order: DateOrder | None = None,
+    state_map: Mapping[str, str] | None = None,
+) -> pl.DataFrame:
+    """``machine``, ``file``, ``start_ns``, ``end_ns``, ``state``, ``drafted``, and whether the times were ``zoned``.
 
     A row with ``start`` and ``end`` has a machine, a null file, and times in UTC since 1970. Any other has a file, a
     null machine, and times from that file's start.
@@ -59,13 +66,15 @@ def read_state_labels(file: SourceFile, *, timezone: str | None, date_order: Dat
         layout, table = _read(file)
         forms = ({"machine", "start", "end", "state"}, {"file", "start_s", "end_s", "state"})
         if not any(form <= set(table.columns) for form in forms):
-            raise _wrong_columns(layout, "machine,start,end,state or file,start_s,end_s,state")
+            if not is_event_log(table.columns):
+                raise _wrong_columns(layout, "machine,start,end,state, file,start_s,end_s,state or machine,time,state")
+            return _events(table, options, state_map or {})
         table = _with_blank(table, "machine", "file", "start", "end", "start_s", "end_s", "labelled_by")
-        states = _states(table["state"])
+        states = _states(table["state"], state_map or {})
         is_label = states.is_not_null()
         is_clocked = table["start"].is_not_null() & table["end"].is_not_null()
         instants = _instants(
-            table.with_columns(pl.when(is_clocked & is_label).then(pl.col("start", "end")).name.keep()), layout, options
+            table.with_columns(pl.when(is_clocked & is_label).then(pl.col("start", "end")).name.keep()), options
         )
         start, end = (
             instants[side].zip_with(is_clocked, clock.to_ns(numbers_of(table[f"{side}_s"], layout), 1e9))
@@ -78,6 +87,7 @@ def read_state_labels(file: SourceFile, *, timezone: str | None, date_order: Dat
             end_ns=end,
             state=states,
             drafted=pl.col("labelled_by").str.to_lowercase().eq_missing("model"),
+            zoned=instants["zoned"],
         )
         _refuse(is_label & (start.is_null() | end.is_null()), "lacks a start or an end")
         _refuse(is_label & labels["machine"].is_null() & labels["file"].is_null(), "names no machine or file")
@@ -87,6 +97,37 @@ def read_state_labels(file: SourceFile, *, timezone: str | None, date_order: Dat
         labels = labels.unique(["machine", "file", "start_ns", "end_ns", "state"], keep="first", maintain_order=True)
         _check_no_overlap(labels)
         return labels.drop("row")
+
+
+def is_event_log(columns: Sequence[str]) -> bool:
+    """Whether these are the columns of a controller's log of changes: a machine, a time and a state."""
+    named = [_SYNONYMS.get(name, name) for name in columns if name]
+    return len(named) == 3 and {"machine", "state"} < set(named) and any(map(names.TIME.fullmatch, named))
+
+
+def _events(table: pl.DataFrame, options: LogOptions, state_map: Mapping[str, str]) -> pl.DataFrame:
+    """A state lasts until its machine's next. The last one lasts as long as the longest before it."""
+    (time,) = set(table.columns) - {"machine", "state"}
+    _refuse(table["machine"].is_null() | table[time].is_null(), "lacks a machine or a time")
+    instants = _instants(table.with_columns(start=time, end=time), options)
+    events = table.select(
+        "machine", start_ns=instants["start"], zoned=instants["zoned"], state=_states(table["state"], state_map)
+    )
+    length = -pl.col("start_ns").diff(-1)
+    end = pl.col("start_ns") + length.fill_null(length.max()).over(pl.col("machine").str.to_lowercase())
+    return (
+        events.sort("start_ns", maintain_order=True)
+        .select(
+            "machine",
+            pl.lit(None, pl.String).alias("file"),
+            "start_ns",
+            end.alias("end_ns"),
+            "state",
+            drafted=False,
+            zoned="zoned",
+        )
+        .filter(pl.col("state").is_not_null(), pl.col("end_ns") > pl.col("start_ns"))
+    )
 
 
 @contextmanager
@@ -129,22 +170,23 @@ def _refuse(is_wrong: pl.Series, fault: str) -> None:
         raise UnusableFileError(f"data row {is_wrong.arg_true()[0] + 1} {fault}")
 
 
-def _states(texts: pl.Series) -> pl.Series:
-    """Positions in ``STATES``; null for ``no_data``."""
+def _states(texts: pl.Series, state_map: Mapping[str, str]) -> pl.Series:
+    """Null for ``no_data``."""
     _refuse(texts.is_null(), "has no state")
-    spellings = {state: code for code, state in enumerate(STATES)} | {f"s{code}": code for code in range(1, 6)}
-    known = {state.replace("_", ""): code for state, code in {**spellings, NO_DATA: None}.items()}
-    codes = {}
+    states = {}
     for text in texts.unique(maintain_order=True):
-        key = names.normalise(text).replace("_", "")
-        if key not in known:
-            _refuse(texts == text, f"has the unknown state {text!r}; the states are {', '.join(STATES)}, or S1 to S5")
-        codes[text] = known[key]
-    return pl.Series([codes[text] for text in texts], dtype=pl.Int8)
+        try:
+            states[text] = state_named(text, state_map)
+        except UnusableFileError as error:
+            raise UnusableFileError(f"in data row {(texts == text).arg_true()[0] + 1}, {error}") from None
+    return texts.replace(states).replace(NO_DATA, None)
 
 
-def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[str, pl.Series]:
-    """``start`` and ``end`` in UTC. They are read in turn, as one clock, so that their order can settle a doubt."""
+def _instants(table: pl.DataFrame, options: LogOptions) -> dict[str, pl.Series]:
+    """``start`` and ``end`` in UTC, and whether both were ``zoned``.
+
+    They are read in turn, as one clock, so that their order can settle a doubt.
+    """
     turns = np.arange(2 * len(table)).reshape(2, -1).T.ravel()
     texts = pl.concat([table["start"], table["end"]]).gather(turns)
     order = options.date_order
@@ -163,7 +205,7 @@ def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[
         raise UnusableFileError(
             f"data row {at // 2 + 1} has {texts[at]!r}, which is not a date and time from 1990 to 2100"
         )
-    ns = times["ns"].clone()
+    ns, zoned = times["ns"].clone(), times["zoned"].fill_null(True)
     if options.timezone:
         walls = times.with_columns(machine=table["machine"].gather(turns % len(table))).with_row_index()
         for own in walls.filter(~pl.col("zoned") & pl.col("ns").is_not_null()).partition_by("machine"):
@@ -175,7 +217,11 @@ def _instants(table: pl.DataFrame, layout: Layout, options: LogOptions) -> dict[
                     "add its offset"
                 )
             ns = ns.scatter(own["index"], utc)
-    return {"start": ns.gather_every(2), "end": ns.gather_every(2, 1)}
+    return {
+        "start": ns.gather_every(2),
+        "end": ns.gather_every(2, 1),
+        "zoned": zoned.gather_every(2) & zoned.gather_every(2, 1),
+    }
 
 
 def _check_no_overlap(labels: pl.DataFrame) -> None:

@@ -31,12 +31,14 @@ class Readings:
 
     machine: str
     clocked: bool
+    zoned: bool
+    """Whether its times say which zone they are in."""
     time_ns: NDArray[np.int64]
     """Sorted and unique: since 1970 in UTC if ``clocked``, and otherwise since the file's start."""
     values: NDArray[np.float32]
     """Finite, and in ``unit``."""
     unit: str
-    """W, A, or "" when unknown."""
+    """W, A, % of a drive's load, or "" when unknown."""
     column: str
     counts: Counts
     """Its share of the file's counts."""
@@ -93,6 +95,7 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
         return Readings(
             machine=machine,
             clocked=plan.clock is not None and plan.clock.is_absolute,
+            zoned=timeline.is_zoned,
             time_ns=np.require(time_ns, np.int64, ["C", "W"]),
             values=values.astype(np.float32),
             unit="W" if quantity.unit == "J" else quantity.unit,
@@ -133,7 +136,7 @@ def _sorted(time_ns: Ints, values: Floats, tally: Counter[str]) -> tuple[Ints, F
     if min(revisits, conflicts) > max(10, len(steps) // 4) and np.count_nonzero(steps < 0) <= len(steps) // 10:
         raise UnusableFileError(
             "it runs through the same times again with other readings; if it holds several machines, name their "
-            "column machine, and if its clock restarts, give each run a file"
+            "column with --machine-column, and if its clock restarts, give each run a file"
         )
     tally["rows_repeated"] += len(time_ns) - len(unique)
     return unique, means

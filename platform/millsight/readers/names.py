@@ -27,14 +27,14 @@ def normalise(name: str) -> str:
     return re.sub(r"[\W_]+", "_", text).strip("_")
 
 
-def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+def positions(wanted: Sequence[str], names: Sequence[str], *, option: str = "--columns") -> list[int]:
     """Where each wanted column lies. It may be spelled in any case, and without its unit if that is unambiguous."""
     found = []
     for column in wanted:
         key = normalise(column)
         matches = [name for name in names if name == key] or [name for name in names if name.rpartition("_")[0] == key]
         if len(matches) != 1 or not key:
-            raise UnusableFileError(f"it has no column {column!r}; --columns can name {listed(names)}")
+            raise UnusableFileError(f"it has no column {column!r}; {option} can name {listed(names)}")
         found.append(names.index(matches[0]))
     return list(dict.fromkeys(found))
 

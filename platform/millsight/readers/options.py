@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from millsight.config.settings import InspectSettings
 from millsight.errors import UsageError
 from millsight.readers.quantities import UNITS, unit_named
 
@@ -12,13 +13,19 @@ DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
 @dataclass(frozen=True)
 class LogOptions:
-    """``--columns`` (summed, or averaged if currents), ``--rate``, ``--timezone``, ``--date-order`` and ``--unit``."""
+    """Each field is the option of that name. ``columns`` are summed, or averaged if currents."""
 
     columns: tuple[str, ...] | None = None
     rate_hz: float | None = None
     timezone: str | None = None
     date_order: DateOrder | None = None
     unit: str | None = None
+    machine_column: str | None = None
+
+    @classmethod
+    def of(cls, settings: InspectSettings) -> LogOptions:
+        shared = settings.model_dump(include={"columns", "timezone", "date_order", "unit", "machine_column"})
+        return cls(rate_hz=settings.rate, **shared)
 
     def __post_init__(self) -> None:
         if self.unit is not None and unit_named(self.unit) is None:

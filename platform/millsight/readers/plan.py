@@ -39,12 +39,14 @@ class Plan:
     quantity: Quantity
     machine: int | str
     """The machine column's position, or the one machine's name."""
+    codes: dict[str, int] | None = None
+    """If set, the quantity is text, and each new text gets the next number here."""
 
     def rows(self, tally: Counter[str], piece: Piece | None) -> Iterator[pl.DataFrame]:
         """Blocks of ``value``, with ``ns`` and ``zoned`` given a clock, and ``machine`` given a column of them."""
         layout = self.layout
         wanted: dict[int, type[pl.DataType]] = dict.fromkeys(self.quantity.scales, pl.Float64)
-        wanted |= dict.fromkeys(wanted, pl.String) if self.quantity.has_units_in_cells else {}
+        wanted |= dict.fromkeys(wanted, pl.String) if self.quantity.has_units_in_cells or self.codes is not None else {}
         wanted |= self.clock.wanted if self.clock else {}
         wanted |= {self.machine: pl.String} if isinstance(self.machine, int) else {}
         devices = {} if isinstance(self.machine, int) else _first_devices(layout, taken=wanted)
@@ -63,7 +65,12 @@ class Plan:
 
     def _reading(self, column: pl.Series) -> NDArray[np.float64]:
         """A column's numbers, NaN where the instrument had none."""
-        if self.quantity.has_units_in_cells:
+        if self.codes is not None:
+            texts = column.cast(pl.String).str.strip_chars().replace("", None)
+            for text in texts.drop_nulls().unique(maintain_order=True):
+                self.codes.setdefault(text, len(self.codes))
+            column = texts.replace_strict(self.codes, default=None, return_dtype=pl.Float64)
+        elif self.quantity.has_units_in_cells:
             number, unit = column.cast(pl.String).str.extract_groups(WITH_UNIT.pattern).struct.unnest()
             scales = {name: scale for name, (base, scale) in CELL_UNITS.items() if base == self.quantity.unit}
             column = to_numbers(number, decimal=self.layout.decimal, separator=self.layout.separator)
@@ -81,7 +88,7 @@ def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
     quantity = log_quantity(layout, clock, options)
     if clock is None and options.rate_hz is None:
         raise UnusableFileError("it has no time column; give its samples a second with --rate")
-    machine = machine_column(layout)
+    machine = machine_column(layout, options)
     if clock:
         _check_one_series(layout, [*clock.wanted, *([] if machine is None else [machine])])
     order = options.date_order or (
@@ -92,13 +99,16 @@ def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
 
 def log_quantity(layout: Layout, clock: Clock | None, options: LogOptions) -> Quantity:
     taken = [at for at, name in enumerate(layout.names) if name in names.MACHINE or (clock and at in clock.wanted)]
+    taken += [at for at in [machine_column(layout, options)] if at is not None]
     quantity = find_quantity(layout, taken=taken, columns=options.columns, unit=options.unit)
     if set(taken) & set(quantity.scales):
         raise UnusableFileError(f"--columns names {quantity.column}, where it should name only the power or current")
     return quantity
 
 
-def machine_column(layout: Layout) -> int | None:
+def machine_column(layout: Layout, options: LogOptions) -> int | None:
+    if options.machine_column:
+        return names.positions([options.machine_column], layout.names, option="--machine-column")[0]
     return next((layout.names.index(name) for name in names.MACHINE if name in layout.names), None)
 
 
@@ -145,7 +155,8 @@ def _check_one_device(column: pl.Series, first: str) -> None:
     rows = column.drop_nulls().alias("device").value_counts().cast({"device": pl.String}).rows()
     if others := [name for name, count in rows if name.strip() not in (first, "") and count > _STRAY_ROWS]:
         raise UnusableFileError(
-            f"it mixes {first!r} and {min(others)!r} in {column.name}; if those are machines, name that column machine"
+            f"it mixes {first!r} and {min(others)!r} in {column.name}; if those are machines, add "
+            f"--machine-column {column.name}"
         )
 
 
@@ -161,6 +172,6 @@ def _check_one_series(layout: Layout, key: list[int]) -> None:
             is_told_apart = len(set(zip(times, labels, strict=True))) >= 1.5 * len(set(times))
             if is_told_apart and 2 * len(set(labels)) <= len(labels):
                 raise UnusableFileError(
-                    f"it has several rows for each time, told apart by {name}; if those are machines, name that column "
-                    "machine, and if they are phases, give each a column of its own"
+                    f"it has several rows for each time, told apart by {name}; if those are machines, add "
+                    f"--machine-column {name}, and if they are phases, give each a column of its own"
                 )

@@ -17,13 +17,19 @@ UNITS = {
     "A": ("A", 1.0),
     "kA": ("A", 1e3),
     "mA": ("A", 1e-3),
+    "%": ("%", 1.0),
     "Wh": ("J", 3.6e3),
     "kWh": ("J", 3.6e6),
     "MWh": ("J", 3.6e9),
 }
 """Each unit's SI unit, and how many of those it is."""
 
-CELL_UNITS = UNITS | {"w": UNITS["W"], "kw": UNITS["kW"], "KW": UNITS["kW"], "kwh": UNITS["kWh"]}
+CELL_UNITS = {unit: each for unit, each in UNITS.items() if unit != "%"} | {
+    "w": UNITS["W"],
+    "kw": UNITS["kW"],
+    "KW": UNITS["kW"],
+    "kwh": UNITS["kWh"],
+}
 WITH_UNIT = re.compile(rf"^\s*([-+−]?[\d.,]+)\s*({'|'.join(CELL_UNITS)})\s*$")
 
 _SPLIT_HOURS = re.compile(r"(?<=[wW])[ ·⋅*._-](?=[hH](?![^\W_]))")
@@ -45,6 +51,7 @@ _OTHER_QUANTITY = re.compile(
     r"(?:^|_)(?:reactive|apparent|aprt|blind|schein|cos|pf|k?va(?:r|rh|h)?|thd|pct|percent|angle|status|"
     r"limit|rated|setpoint|cost|price|ret|returned|export)(?:_|$)|factor|faktor|^(?:blind|schein)"
 )
+_LOAD = re.compile(r"\w*(?:load|last|auslastung)")
 _EXTREME = re.compile(r"(?:^|_)(?:min|max|peak|minimum|maximum)(?:_|$)")
 _SIGMA = re.compile(r"(?:^|_)sigma?[abc]?(?:_|$)")
 _SUM = re.compile(r"[pi]?(?:tot|total|sum)|summe|gesamt\w*", re.I)
@@ -62,7 +69,7 @@ class Quantity:
 
     scales: dict[int, float]
     unit: str
-    """W, A, J for a cumulative counter, or "" when unknown."""
+    """W, A, %, J for a cumulative counter, or "" when unknown."""
     column: str
     notes: tuple[str, ...] = ()
     has_units_in_cells: bool = False
@@ -75,7 +82,7 @@ def unit_named(text: str) -> str | None:
 
 
 def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str] | None, unit: str | None) -> Quantity:
-    """The named ``columns``, or else power, failing that an energy counter, failing that current.
+    """The named ``columns``, or else power, failing that an energy counter, failing that current, or a load.
 
     Powers add up. Currents are averaged, since a reading in amperes stands for the current in one line.
     """
@@ -83,7 +90,8 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     column = " + ".join(layout.names[at] for at in chosen)
     stated = [_stated_unit(layout, at) for at in chosen]
     given = unit_named(unit) if unit else None
-    units = [UNITS.get(own or given or "", ("", 1.0)) for own in stated]
+    implied = "%" * all(_is_percentage(layout, at) for at in chosen)
+    units = [UNITS.get(own or given or implied, ("", 1.0)) for own in stated]
     if len({base for base, _ in units}) > 1:
         raise UnusableFileError(f"{column} cannot be summed, as their units differ or are not all known; see --unit")
     if not units[0][0] and _kind(layout, chosen[0]) == "J":
@@ -116,7 +124,7 @@ def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
         if not layout.holds_text(at) or layout.mostly(at, WITH_UNIT)
     ]
     kinds = {at: _kind(layout, at) for at in numeric}
-    for kind, word in (("W", "power"), ("J", "energy"), ("A", "current")):
+    for kind, word in (("W", "power"), ("J", "energy"), ("A", "current"), ("%", "load")):
         if found := [at for at in numeric if kinds[at] == kind]:
             choices, is_obvious = _best(layout, found, kind)
             if is_obvious:
@@ -129,7 +137,7 @@ def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
     if len(numeric) == 1 and _UNNAMED.fullmatch(layout.names[numeric[0]]):
         return numeric
     raise UnusableFileError(
-        f"it has no column of power, energy or current; --columns can name one of {names.listed(layout.names)}"
+        f"it has no column of power, energy, current or load; --columns can name one of {names.listed(layout.names)}"
     )
 
 
@@ -163,11 +171,18 @@ def _words(layout: Layout, position: int) -> list[str]:
 
 def _kind(layout: Layout, position: int) -> str | None:
     words = [word.lower() for word in _words(layout, position)]
-    if _OTHER_QUANTITY.search("_".join([*words, layout.units[position].lower()])) or "%" in layout.units[position]:
+    if _is_percentage(layout, position):
+        return "%" if any(map(_LOAD.fullmatch, words)) else None
+    if _OTHER_QUANTITY.search("_".join([*words, layout.units[position].lower()])):
         return None
     named = next((kind for kind, pattern in _KIND_WORDS.items() if any(map(pattern.fullmatch, words))), None)
     unit = _stated_unit(layout, position)
     return UNITS[unit][0] if unit else named
+
+
+def _is_percentage(layout: Layout, position: int) -> bool:
+    has_sign = "%" in (layout.titles or layout.names)[position] + layout.units[position]
+    return has_sign or not {"pct", "percent"}.isdisjoint(layout.names[position].split("_"))
 
 
 def _stated_unit(layout: Layout, position: int) -> str | None:

@@ -37,7 +37,7 @@ def log_span(file: SourceFile, options: LogOptions) -> LogSpan | None:
         layout = sniff(file)
     except UnusableFileError:
         return None
-    machines = (machine_of(file),) if machine_column(layout) is None else None
+    machines = (machine_of(file),) if machine_column(layout, options) is None else None
     with suppress(UnusableFileError):
         clock = find_clock(layout)
         if clock and clock.is_absolute:
@@ -55,7 +55,7 @@ def _outer_times(file: SourceFile, layout: Layout, clock: Clock, options: LogOpt
             return None
         times = read_times(extremes.alias(layout.names[clock.columns[0]]).to_frame(), layout, clock, None)
         return None if times["ns"].has_nulls() else times.with_columns(pl.col("ns").clip(EARLIEST_NS, LATEST_NS))
-    if not is_seekable(layout) or machine_column(layout) is not None:
+    if not is_seekable(layout) or machine_column(layout, options) is not None:
         return None
     pieces = probes(file, count=_PROBES, size=_PROBE_BYTES)
     order = options.date_order or find_date_order(file, layout, clock, pieces)

@@ -35,6 +35,7 @@ class Timeline:
     is_sample: bool = False
     tally: Counter[str] = field(default_factory=Counter)
     notes: dict[str, None] = field(default_factory=dict)
+    is_zoned: bool = False
     _rows_before: Counter[str] = field(default_factory=Counter)
     _last_times: dict[str, Ints] = field(default_factory=dict)
     _origin_ns: int | None = None
@@ -95,6 +96,7 @@ class Timeline:
             return np.asarray(np.rint(index * (1e9 / (self.options.rate_hz or 1))), np.int64)
         ns: Ints = rows["ns"].to_numpy()
         if clock.is_absolute and rows["zoned"].all():
+            self.is_zoned = True
             return ns
         recent = np.concatenate([self._last_times.get(machine, ns[:0]), ns])
         if clock.is_absolute:

@@ -58,8 +58,13 @@ def section(manifest: Manifest) -> Section:
         return Section("Accuracy", confusion(scores, manifest))
     if manifest.kind != "results":
         return Section("Accuracy")
+    origin = manifest.details["model_origin"]
     unmeasured = (
-        f"The {CLASS[manifest.task]}s on this page are a model's estimates, and were not checked against labels. "
-        f"The model was trained on {manifest.details['model_origin']} data, and its own report has its accuracy."
+        f"The {CLASS[manifest.task]}s on this page are a model's estimates, and were not checked against labels."
     )
-    return Section("Accuracy", [unmeasured])
+    advice = (
+        f"The model was trained on {origin} data, and its own report has its accuracy."
+        if origin
+        else "They follow from the levels above. If a line lies in the wrong place, set it in the plant's file."
+    )
+    return Section("Accuracy", [f"{unmeasured} {advice}"])

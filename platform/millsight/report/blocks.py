@@ -3,20 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from zlib import crc32
 
 COLOURS = {
     "off": "#4b5563",
     "starting": "#a78bda",
+    "idle": "#f2b73f",
     "standby": "#f2b73f",
     "spindle_idle": "#de6530",
     "air_cutting": "#8cc5ea",
     "cutting": "#1a6baa",
+    "working": "#1a6baa",
     "no_data": "#dfe3e8",
     "initial": "#8cc5ea",
     "normal": "#1a6baa",
     "severe": "#de6530",
 }
 """Of the states and stages. Idling is warm and work is blue, which colour-blind readers can tell apart too."""
+
+
+def colour(name: str) -> str:
+    """A plant's own state has a hue that follows from its name, and so is the same on every page."""
+    return COLOURS.get(name) or f"hsl({crc32(name.encode()) % 360}, 45%, 55%)"
 
 
 @dataclass(frozen=True)

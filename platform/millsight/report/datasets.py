@@ -15,7 +15,7 @@ from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import Bar, Legend, Page, Section, Table, Tile
 from millsight.report.charts import chart, text
 from millsight.report.wording import count, fixed, label, number, words
-from millsight.vocabulary import STAGES, STATES
+from millsight.vocabulary import classes_of
 
 MOST_LISTED, MOST_DRAWN = 2000, 8
 
@@ -23,7 +23,7 @@ MOST_LISTED, MOST_DRAWN = 2000, 8
 def page(stored: Artifact) -> Page:
     manifest, counts = stored.manifest, stored.manifest.counts
     is_state, group = manifest.task == "state", GROUP[manifest.task]
-    classes = STATES if is_state else STAGES
+    classes = classes_of(manifest.task, manifest.settings)
     unit, samples_a_unit = ("minutes", 60 * manifest.settings["rate_hz"]) if is_state else ("cuts", 1)
     labelled: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(classes)))
     for part in stored.parts("samples"):
@@ -70,7 +70,10 @@ def _labels(labelled: dict[str, np.ndarray], classes: Sequence[str], group: str,
 def _examples(stored: Artifact) -> Section:
     """From as few parts as hold every state."""
     stored_parts = stored.parts("scalograms")
-    firsts = (next((part for part in stored_parts if part.classes[code]), None) for code in range(len(STATES)))
+    firsts = (
+        next((part for part in stored_parts if part.classes[code]), None)
+        for code in range(len(classes_of("state", stored.manifest.settings)))
+    )
     needed = {part.name: part for part in firsts if part}
     if not needed:
         return Section("")

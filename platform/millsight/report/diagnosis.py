@@ -86,8 +86,9 @@ def _doing(row: dict[str, Any], interval: str, seconds: float) -> Entries:
         "state": words(row["state"]),
         "confidence": percent(row["confidence"]),
         "interval": interval,
-        "units running": ", ".join(map(words, RUNNING_UNITS[row["state"]])) or "none",
     }
+    if row["state"] in RUNNING_UNITS:
+        entries["units running"] = ", ".join(map(words, RUNNING_UNITS[row["state"]])) or "none"
     if row["energy_kwh"] is not None:
         entries["mean power"] = number(row["energy_kwh"] * 3.6e6 / seconds, "W")
     return entries | {"file": row["file"]}

@@ -15,7 +15,7 @@ from millsight.errors import UsageError
 from millsight.filesystems import storage
 from millsight.report.destination import IMAGES, claim_destination
 from millsight.report.scalograms import jpegs
-from millsight.vocabulary import STATES
+from millsight.vocabulary import classes_of
 
 SHEET_ROWS = 1_000_000
 """A spreadsheet silently drops what lies beyond 1,048,576 rows, so a longer table goes on in another file."""
@@ -102,7 +102,9 @@ def _image_names(stored: Artifact) -> Iterator[tuple[Part, list[str]]]:
     numbered = 0
     for part in stored.parts(IMAGES):
         machine = re.sub(r"[^\w-]+", "_", part.group or "")[:40]
-        states = parts.read(stored, part, ["state"])["state"].cast(pl.Enum(STATES))
+        states = parts.read(stored, part, ["state"])["state"].cast(
+            pl.Enum(classes_of("state", stored.manifest.settings))
+        )
         yield part, [f"{IMAGES}/{state}/{number:07}_{machine}.jpg" for number, state in enumerate(states, numbered + 1)]
         numbered += len(states)
 

@@ -2,95 +2,128 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime, time
 
 import polars as pl
 from plotly import graph_objects as go
 
 from millsight.artifacts.artifact import Artifact
-from millsight.report import accuracy, faults, timelines
-from millsight.report.blocks import COLOURS, Bar, Block, Legend, Page, Section, Table, Tile
-from millsight.report.charts import BLUE, chart, lanes
-from millsight.report.wording import count, fixed, label, number, percent
-from millsight.state.answers.timeline import total
-from millsight.vocabulary import NO_DATA, STATES
+from millsight.report import accuracy, faults, levels, planned, timelines
+from millsight.report.blocks import Bar, Block, Legend, Page, Section, Table, Tile, colour
+from millsight.report.charts import BLUE, chart, lanes, text
+from millsight.report.excerpt import Excerpt, excerpt
+from millsight.report.wording import count, dates, figures, headed, label, number, percent
+from millsight.state.answers.machines import notes_on
+from millsight.state.answers.runs import is_logged, is_working, total
+from millsight.state.answers.units import FIRST_STATE
+from millsight.vocabulary import in_order
 
 MOST_RANKED = 2000
 MOST_DRAWN = 20
 FEWEST_DAYS = 3
 """For charts by the day."""
+_WORTH_SHOWING = 0.001
+"""Of the energy."""
 _AMOUNTS = ("hours", "energy_kwh", "cost", "co2_kg")
-_IDLE = ("standby", "spindle_idle")
+_IDLE = ("idle", "standby", "spindle_idle")
 
 
-def page(stored: Artifact) -> Page:
-    settings = stored.manifest.settings
-    zone, currency = settings.get("timezone") or "UTC", settings["tariff"]["currency"]
-    machines, alerts = stored.table("machines"), stored.table("alerts")
-    days = stored.table("daily")
-    logged = days.filter(pl.col("state") != NO_DATA)
-    by_state = logged.group_by("state").agg(*map(total, _AMOUNTS)).sort(pl.col("state").cast(pl.Enum(STATES)))
+def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
+    now = excerpt(stored, since, until)
+    currency, alerts = now.settings.tariff.currency, now.within(stored.table("alerts"))
+    logged = now.daily.filter(is_logged()).with_columns(is_working=is_working(now.settings))
+    by_state = logged.group_by("state", "is_working").agg(*map(total, _AMOUNTS))
+    by_state = by_state.sort(pl.col("state").cast(pl.Enum(in_order(by_state["state"]))))
     measure = "energy_kwh" if logged["energy_kwh"].sum() else "hours"
-    drawn = machines["machine"].head(MOST_DRAWN).to_list()
-    which = f" These are the first {len(drawn)} machines of the ranking." * (len(machines) > len(drawn))
+    drawn = now.machines["machine"].head(MOST_DRAWN).to_list()
+    which = f" These are the first {len(drawn)} machines of the ranking." * (len(now.machines) > len(drawn))
+    has_alerts = len(alerts) > 0 or not set(FIRST_STATE.values()).isdisjoint(by_state["state"])
     return Page(
         title="Machine hours and energy" if measure == "energy_kwh" else "Machine hours",
-        scope=f"{count(len(machines), 'machine')} · {_period(days['date'], zone)}",
-        finding=_finding(by_state, measure, currency),
-        tiles=[*_tiles(machines, measure, currency), *faults.tiles(alerts)],
+        scope=f"{count(len(now.machines), 'machine')} · {_period(now)}",
+        finding=_finding(now, by_state, measure),
+        tiles=[*_tiles(now, measure), *faults.tiles(alerts) * has_alerts],
         sections=[
-            _ranking(machines, logged, measure, currency),
-            timelines.section(stored, drawn, zone, which),
-            faults.section(stored, alerts, zone),
+            planned.comparison(now),
+            _ranking(now, logged, measure),
+            planned.shifts(now),
+            planned.stops(stored, now),
+            timelines.section(stored, now, drawn, which),
+            faults.section(stored, alerts, now.zone) if has_alerts else Section("Alerts"),
             _states(by_state, measure, currency),
             _day_by_day(logged, drawn, measure, which),
+            levels.section(stored, now, drawn, which),
             accuracy.section(stored.manifest),
         ],
+        cautions=notes_on(now.machines, now.settings) if now.shifts is not None else [],
     )
 
 
-def _period(dates: pl.Series, zone: str) -> str:
-    if not dates.count():
+def _period(now: Excerpt) -> str:
+    if now.times:
+        return f"{dates(*now.times, now.zone)} ({now.zone})"
+    if (days := now.daily["date"].drop_nulls().sort()).is_empty():
         return "logs with no clock"
-    ends = dict.fromkeys(f"{date.day} {date:%B %Y}" for date in dates.drop_nulls().sort().gather([0, -1]))
-    return f"{' to '.join(ends)} ({zone})"
+    first, last = (datetime.combine(day, time(12), UTC) for day in days.gather([0, -1]))
+    return f"{dates(first, last, 'UTC')} ({now.zone})"
 
 
-def _finding(by_state: pl.DataFrame, measure: str, currency: str) -> str:
-    idle, other = by_state.filter(pl.col("state").is_in(_IDLE)), by_state.filter(pl.col("state") != "cutting")
-    share = percent(_sum(other, measure) / _sum(by_state, measure))
+def _finding(now: Excerpt, by_state: pl.DataFrame, measure: str) -> str:
+    idle = by_state.filter(pl.col("state").is_in(_IDLE), ~pl.col("is_working"))
     if measure == "hours":
-        return (
-            f"{share} of the logged time was not spent cutting. "
-            f"Standby and idling spindles alone took {number(_sum(idle, 'hours'), 'hours')}."
-        )
-    cost = f", which cost {number(_sum(idle, 'cost'), currency)}" if idle["cost"].count() else ""
-    return (
-        f"{share} of the energy was used while not cutting. "
-        f"Standby and idling spindles alone took {number(_sum(idle, measure), 'kWh')}{cost}."
-    )
+        share = percent(1 - _sum(now.machines, "cutting_hours") / _sum(now.machines, "logged_hours"))
+        idling = f" Idling alone took {number(_sum(idle, 'hours'), 'hours')}." * bool(len(idle))
+        return f"{share} of the logged time was not spent working.{idling}"
+    share = percent(_sum(now.machines, "non_cutting_energy_kwh") / _sum(now.machines, "energy_kwh", "fed_back_kwh"))
+    cost = f", which cost {number(_sum(idle, 'cost'), now.settings.tariff.currency)}" if idle["cost"].count() else ""
+    idling = f" Idling alone took {number(_sum(idle, measure), 'kWh')}{cost}." * (_sum(idle, measure) > 0)
+    return f"{share} of the energy was used while not working.{idling}"
 
 
-def _tiles(machines: pl.DataFrame, measure: str, currency: str) -> list[Tile]:
-    hours, missing = _sum(machines, "logged_hours"), _sum(machines, "no_data_hours")
+def _tiles(now: Excerpt, measure: str) -> list[Tile]:
+    machines, tariff = now.machines, now.settings.tariff
+    hours = _sum(machines, "logged_hours")
+    coverage = percent(machines.select(planned.fleet_share("coverage", "period_hours")).item())
     tiles = [
         Tile(
-            percent(_sum(machines, "cutting_hours") / hours), "Utilisation", f"cutting, of {number(hours)} logged hours"
-        )
+            percent(_sum(machines, "cutting_hours") / hours), "Utilisation", f"working, of {number(hours)} logged hours"
+        ),
+        Tile(coverage, "Coverage", "of the time was logged"),
     ]
+    if is_planned := now.settings.has_calendar and _sum(machines, "planned_hours") > 0:
+        availability = machines.select(planned.fleet_share("availability", "planned_hours")).item()
+        tiles.append(
+            Tile(
+                percent(availability),
+                "Availability",
+                f"working, of {number(_sum(machines, 'planned_hours'))} planned hours",
+            )
+        )
     if measure == "hours":
-        return [
-            *tiles,
-            Tile(number(missing, "h"), "Without data", "gaps within the logs"),
-            Tile("Unknown", "Energy", "it needs logs of power, or a voltage and a power factor"),
-        ]
-    for column, name, unit in (("energy_kwh", "Energy", "kWh"), ("cost", "Cost", currency), ("co2_kg", "CO₂", "kg")):
+        return [*tiles, Tile("Unknown", "Energy", "it needs logs of power, or a voltage and a power factor")]
+    for column, name, unit in (
+        ("energy_kwh", "Energy", "kWh"),
+        ("cost", "Cost", tariff.currency),
+        ("co2_kg", "CO₂", "kg"),
+    ):
         if machines[column].count():
             wasted = number(_sum(machines, f"non_cutting_{column}"), unit)
-            tiles.append(Tile(number(_sum(machines, column), unit), name, f"{wasted} while not cutting"))
+            tiles.append(Tile(number(_sum(machines, column), unit), name, f"{wasted} while not working"))
+    if is_planned:
+        kwh = _sum(machines, "unplanned_energy_kwh")
+        cost = (
+            f"which cost {number(kwh * tariff.price_per_kwh, tariff.currency)}"
+            if tariff.price_per_kwh
+            else "the easiest to save"
+        )
+        tiles.append(Tile(number(kwh, "kWh"), "Outside planned time", cost))
+    if (fed_back := _sum(machines, "fed_back_kwh")) > _WORTH_SHOWING * abs(_sum(machines, "energy_kwh")):
+        tiles.append(Tile(number(fed_back, "kWh"), "Fed back", "and already taken off the energy"))
     return tiles
 
 
-def _ranking(machines: pl.DataFrame, logged: pl.DataFrame, measure: str, currency: str) -> Section:
+def _ranking(now: Excerpt, logged: pl.DataFrame, measure: str) -> Section:
+    machines, currency = now.machines, now.settings.tariff.currency
     shown = machines.head(MOST_RANKED)
     amounts: dict[str, dict[str, float]] = defaultdict(dict)
     for machine, state, amount in logged.group_by("machine", "state").agg(pl.col(measure).sum().clip(0)).rows():
@@ -100,39 +133,39 @@ def _ranking(machines: pl.DataFrame, logged: pl.DataFrame, measure: str, currenc
     if measure == "energy_kwh":
         wholes = dict.fromkeys(wholes, max(wholes.values()))
     bars = [
-        Bar({state: amounts[name][state] / wholes[name] for state in STATES if state in amounts[name]})
+        Bar({state: amounts[name][state] / wholes[name] for state in in_order(amounts[name])})
         for name in shown["machine"]
     ]
+    shares = ["utilisation", "coverage", *["availability"] * now.settings.has_calendar]
     headings = {
-        "non_cutting_energy_kwh": "Not cutting, kWh",
-        "non_cutting_cost": _in("Its cost", currency),
+        "non_cutting_energy_kwh": "Not working, kWh",
+        "non_cutting_cost": headed("Its cost", currency),
         "energy_kwh": "In all, kWh",
         "logged_hours": "Logged, h",
-        "no_data_hours": "No data, h",
     }
     columns: dict[str, Sequence[str | Bar]] = {
         "Machine": list(shown["machine"]),
         "Energy by state" if measure == "energy_kwh" else "Time by state": bars,
-        **_figures(shown, headings),
-        "Utilisation": [percent(share) for share in shown["utilisation"]],
+        **figures(shown, headings),
+        **{name.capitalize(): list(map(percent, shown[name])) for name in shares},
     }
-    order = "energy used while not cutting" if measure == "energy_kwh" else "share of time not spent cutting"
+    order = "energy used while not working" if measure == "energy_kwh" else "share of time not spent working"
     lead = f"In order of the {order}. " * (len(machines) > 1)
     lead += f"These are the first {len(shown):,} of {len(machines):,}. " * (len(machines) > len(shown))
-    lead += "Standby and an idling spindle are the easiest to save."
-    legend = Legend([state for state in STATES if state in set(logged["state"].unique())])
+    lead += "Utilisation is of the logged time, and coverage says how much of the time that is."
+    legend = Legend(in_order(logged["state"].unique()))
     return Section("Machines ranked by waste" if len(machines) > 1 else "Waste", [lead, legend, Table(columns, 2)])
 
 
 def _states(by_state: pl.DataFrame, measure: str, currency: str) -> Section:
-    shares = by_state[measure] / _sum(by_state, measure)
+    shares = by_state[measure].fill_null(0).clip(0) / (by_state[measure].clip(0).sum() or 1)
     name = "energy" if measure == "energy_kwh" else "time"
-    headings = {"hours": "Hours", "energy_kwh": "kWh", "cost": _in("Cost", currency), "co2_kg": "CO₂, kg"}
+    headings = {"hours": "Hours", "energy_kwh": "kWh", "cost": headed("Cost", currency), "co2_kg": "CO₂, kg"}
     columns: dict[str, Sequence[str | Bar]] = {
         "State": [label(state) for state in by_state["state"]],
-        "": [Bar({state: share / max(shares)}) for state, share in zip(by_state["state"], shares, strict=True)],
+        "": [Bar({state: share / (max(shares) or 1)}) for state, share in zip(by_state["state"], shares, strict=True)],
         f"Share of {name}": [percent(share, 1) for share in shares],
-        **_figures(by_state, headings),
+        **figures(by_state, headings),
     }
     return Section(f"{name.capitalize()} by state", [Table(columns, 2)])
 
@@ -144,37 +177,39 @@ def _day_by_day(logged: pl.DataFrame, machines: list[str], measure: str, which: 
     unit = "kWh" if measure == "energy_kwh" else "hours"
     totals = dated.group_by("date", "state").agg(pl.col(measure).sum()).sort("date").partition_by("state", as_dict=True)
     stacks = [
-        go.Bar(x=list(own["date"]), y=own[measure].to_numpy(), name=label(state), marker_color=COLOURS[state])
-        for state in reversed(STATES)
-        if (own := totals.get((state,))) is not None
+        go.Bar(x=list(own["date"]), y=own[measure].to_numpy(), name=text(label(state)), marker_color=colour(state))
+        for state in reversed(in_order(state for (state,) in totals))
+        for own in [totals[state,]]
     ]
-    dates = pl.date_range(pl.lit(dated["date"].min()), pl.lit(dated["date"].max()), eager=True).alias("date")
+    days = pl.date_range(pl.lit(dated["date"].min()), pl.lit(dated["date"].max()), eager=True).alias("date")
     dated_axis = {"type": "date", "tickformat": "%e %b %Y", "showgrid": False} | (
-        {"dtick": "D1"} if len(dates) < 9 else {}
+        {"dtick": "D1"} if len(days) < 9 else {}
     )
     utilisation = (
         dated.filter(pl.col("machine").is_in(machines))
         .group_by("machine", "date")
-        .agg(share=pl.col("hours").filter(pl.col("state") == "cutting").sum() / pl.col("hours").sum())
+        .agg(share=pl.col("hours").filter("is_working").sum() / pl.col("hours").sum(), hours=pl.sum("hours"))
     )
-    grid = pl.DataFrame({"machine": machines}).join(dates.to_frame(), how="cross", maintain_order="left_right")
-    shares = grid.join(utilisation, ["machine", "date"], "left", maintain_order="left")["share"].cast(pl.Float32)
+    grid = pl.DataFrame({"machine": machines}).join(days.to_frame(), how="cross", maintain_order="left_right")
+    cells = grid.join(utilisation, ["machine", "date"], "left", maintain_order="left")
+    shares, hours = (cells[name].cast(pl.Float32).to_numpy().reshape(len(machines), -1) for name in ("share", "hours"))
     calendar = go.Heatmap(
-        x=list(dates),
-        z=shares.to_numpy().reshape(len(machines), -1),
+        x=list(days),
+        z=shares,
+        customdata=hours,
         zmin=0,
         ygap=2,
         colorscale=["#eef3f8", BLUE],
         colorbar={"tickformat": ".0%", "thickness": 10, "outlinewidth": 0},
         hoverongaps=False,
-        hovertemplate="%{x}: %{z:.0%}<extra></extra>",
+        hovertemplate="%{x}: %{z:.0%} of %{customdata:.1f} logged hours<extra></extra>",
     )
     blocks: list[Block] = [
         chart(
             stacks,
             f"All machines together, in {unit} a day.",
             barmode="stack",
-            bargap=0.25 * (len(dates) < 100),
+            bargap=0.25 * (len(days) < 100),
             showlegend=True,
             hovermode="x unified",
             xaxis=dated_axis,
@@ -185,19 +220,5 @@ def _day_by_day(logged: pl.DataFrame, machines: list[str], measure: str, which: 
     return Section("Day by day", blocks)
 
 
-def _figures(rows: pl.DataFrame, headings: dict[str, str]) -> dict[str, list[str]]:
-    """The columns that are known, each with as many decimals as its largest value needs."""
-    figures = {}
-    for column, heading in headings.items():
-        if rows[column].count():
-            largest = max(rows[column].drop_nulls().abs())
-            figures[heading] = [fixed(value, (largest < 10) + (largest < 1000)) for value in rows[column]]
-    return figures
-
-
-def _in(name: str, unit: str) -> str:
-    return f"{name}, {unit}" if unit else name
-
-
-def _sum(rows: pl.DataFrame, column: str) -> float:
-    return float(rows[column].sum())
+def _sum(rows: pl.DataFrame, *columns: str) -> float:
+    return float(sum(rows[column].sum() for column in columns))

@@ -25,7 +25,7 @@ def inspect(path: str, settings: InspectSettings, *, at: str | None, given: set[
     if stored:
         used = {"machine", "aliases", "timezone"} if at is not None else set()
     else:
-        used = {"columns", "rate", "timezone", "date_order", "unit"}
+        used = {"columns", "rate", "timezone", "date_order", "unit", "machine_column"}
     if (stored or at is None) and (unused := sorted(given - used)):
         what = "an output" + " without --at TIME" * (at is None) if stored else "raw files"
         raise UsageError(f"--{unused[0].replace('_', '-')} does nothing for {what}. Leave it out.")
@@ -54,7 +54,7 @@ def _source(path: str, settings: InspectSettings) -> Outcome:
     rejects = {file.name: file.problem for file in listing if file.problem}
     if not (files := [file for file in listing if not file.problem]):
         raise no_data_files(path)
-    options = LogOptions(settings.columns, settings.rate, settings.timezone, settings.date_order, settings.unit)
+    options = LogOptions.of(settings)
     if len(files) == 1:
         return Outcome(facts=[describe(files[0], options)], rejects=rejects)
     shown = _samples(files)

@@ -28,7 +28,7 @@ _SETTINGS = {
 def caveats(stored: Artifact) -> Iterator[str]:
     """What a reader of the headline alone must know."""
     manifest = stored.manifest
-    if (model_origin := manifest.details.get("model_origin", manifest.origin)) != manifest.origin:
+    if (model_origin := manifest.details.get("model_origin")) not in (None, manifest.origin):
         yield f"by a model trained on {model_origin} data"
     if rejected := manifest.counts.get("files_rejected"):
         yield f"{count(rejected, 'file')} left out"
@@ -40,10 +40,13 @@ def provenance(stored: Artifact, *, said: list[str]) -> list[Section]:
     settings = manifest.settings | manifest.settings.get("transform", {})
     if manifest.task == "state":
         settings |= manifest.settings.get("tariff", {})
+    if settings.get("own_rates_hz"):  # it has no one rate, and takes no scalograms
+        settings |= dict.fromkeys(("rate_hz", "window", "wavelet"))
     facts = {"Data": manifest.origin} | {label(name): number(value) for name, value in manifest.counts.items()}
     facts |= {name: _shown(settings[key]) for key, name in _SETTINGS.items() if settings.get(key)}
-    if model_origin := manifest.details.get("model_origin"):
-        facts["Model"] = f"{manifest.details['arch']}, trained on {model_origin} data"
+    if "model_origin" in manifest.details:
+        model_origin = manifest.details["model_origin"]
+        facts["Model"] = manifest.details["arch"] + f", trained on {model_origin} data" * bool(model_origin)
     facts |= {label(key): listed(names) for key in ("trained_on", "held_out") if (names := manifest.details.get(key))}
     facts |= {f"Fold {fold}": listed(held) for fold, held in manifest.details.get("folds", {}).items() if held}
     notes = [textwrap.shorten(note, 1000, placeholder=" …") for note in manifest.notes if note not in said]

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from plotly.offline import get_plotlyjs
 
+from millsight.report.blocks import colour
 from millsight.state.drafting import sheet
 from millsight.state.drafting.stretches import Stretch
 from millsight.vocabulary import STATES
@@ -43,14 +44,17 @@ def review_page(rows: pl.DataFrame, stretches: list[Stretch], *, name: str, stor
     passages = _passages(rows, stretches)
     passage_of = {stretch: number for number, passage in enumerate(passages) for stretch in passage.stretches}
     is_carried = len(whole) <= CARRIED_BYTES or whole != stored
+    states = [*STATES, *sorted(set(rows["state"].unique()) - set(STATES))]
+    coded = rows.with_columns(pl.col("state").cast(pl.Enum(states)).to_physical())
     data = {
         "name": name,
         "unit": unit,
-        "states": STATES,
+        "states": states,
+        "colours": list(map(colour, states)),
         "header": header,
         "sha256": hashlib.sha256(whole).hexdigest(),
         "gzipped": _base64(gzip.compress(whole, 6, mtime=0)) if is_carried else None,
-        "passages": [_passage_data(passage, rows, offsets) for passage in passages],
+        "passages": [_passage_data(passage, coded, offsets) for passage in passages],
         "stretches": [_stretch_data(stretch, passage_of[number]) for number, stretch in enumerate(stretches)],
     }
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)

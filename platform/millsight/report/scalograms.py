@@ -9,7 +9,7 @@ from PIL import Image
 
 from millsight.report.blocks import Gallery, Section
 from millsight.report.wording import label
-from millsight.vocabulary import STATES
+from millsight.vocabulary import in_order
 
 EXAMPLES = 4
 """Of each state."""
@@ -29,7 +29,7 @@ def jpegs(rows: pl.DataFrame, *, scales: int) -> list[bytes]:
 def section(rows: pl.DataFrame, *, scales: int) -> Section:
     """A few of the rows of each state."""
     gallery = {}
-    for state in STATES:
+    for state in in_order(rows["state"].unique()):
         if len(own := rows.filter(pl.col("state") == state)):
             spaced = np.unique((np.arange(EXAMPLES) * 2 + 1) * len(own) // (2 * EXAMPLES))
             pictures = jpegs(own[spaced], scales=scales)

@@ -8,12 +8,14 @@ import polars as pl
 from plotly import graph_objects as go
 
 from millsight.artifacts import parts
-from millsight.artifacts.artifact import Artifact
-from millsight.report.blocks import COLOURS, Block, Chart, Legend, Section
-from millsight.report.charts import chart, lanes, wall_ms
+from millsight.artifacts.artifact import Artifact, Part
+from millsight.report.blocks import Block, Chart, Legend, Section, colour
+from millsight.report.charts import chart, lanes, text, wall_ms
+from millsight.report.excerpt import Excerpt
 from millsight.report.wording import label
 from millsight.state.answers.profile import QUARTER_S
-from millsight.vocabulary import NO_DATA, STATES
+from millsight.state.answers.runs import is_logged
+from millsight.vocabulary import NO_DATA, in_order
 
 OVERVIEW = timedelta(days=14)
 CLOSE_UP = timedelta(hours=8)
@@ -22,22 +24,20 @@ MOST_FILES = 20
 _COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
 
 
-def section(stored: Artifact, machines: list[str], zone: str, which: str) -> Section:
+def section(stored: Artifact, now: Excerpt, machines: list[str], which: str) -> Section:
     """``which`` says which machines these are, if not all."""
-    own = [found for machine in machines if (found := parts.parts_of(stored, "intervals", machine))]
-    tails = [parts.tail(stored, each, _COLUMNS, rows=MOST_INTERVALS // len(own)) for each in own]
-    shortened = [
-        rows["start"].min() for each, rows in zip(own, tails, strict=True) if sum(p.rows for p in each) > len(rows)
-    ]
+    own, zone = [found for machine in machines if (found := _parts(stored, now, "intervals", machine))], now.zone
+    tails = [_tail(stored, now, each, _COLUMNS, rows=MOST_INTERVALS // len(own)) for each in own]
+    shortened = [rows["start"].min() for rows in tails if len(rows) == MOST_INTERVALS // len(own)]
     latest = pl.concat(tails)
     clocked, unclocked = latest.drop_nulls("start"), latest.filter(pl.col("start").is_null())
     charts: list[Block] = []
     if len(clocked):
         # The close-up ends with the last work, as the last hours of a log are often a night with everything off.
-        working = clocked.filter(~pl.col("state").is_in(["off", "standby", NO_DATA]))
+        working = clocked.filter(~pl.col("state").is_in(["off", "idle", "standby", NO_DATA]))
         first, last = clocked.select(pl.min("start"), pl.max("end")).row(0)
         if any(shortened) or last - first > CLOSE_UP:
-            charts += _overview(stored, machines, zone)
+            charts += _overview(stored, now, machines)
             last = working.select(pl.max("end")).item() or last
             first = max(first, last - CLOSE_UP, *filter(None, shortened))
         shown = clocked.filter(pl.col("end") > first, pl.col("start") < last).with_columns(
@@ -49,15 +49,39 @@ def section(stored: Artifact, machines: list[str], zone: str, which: str) -> Sec
     if len(unclocked):
         charts.append(_by_file(unclocked, is_whole=not shortened))
     lead = f"Times are in {zone}." * bool(len(clocked)) + which
-    return Section("Timelines", [*filter(None, [lead]), Legend([*STATES, NO_DATA]), *charts])
+    return Section(
+        "Timelines",
+        [*filter(None, [lead]), Legend([*in_order(now.daily.filter(is_logged())["state"].unique()), NO_DATA]), *charts],
+    )
 
 
-def _overview(stored: Artifact, machines: list[str], zone: str) -> list[Chart]:
-    most_rows = len(STATES) * int(OVERVIEW.total_seconds()) // QUARTER_S
+def _parts(stored: Artifact, now: Excerpt, table: str, machine: str) -> list[Part]:
+    own = parts.parts_of(stored, table, machine)
+    return parts.during(own, *now.times) if now.times and own else own
+
+
+def _tail(stored: Artifact, now: Excerpt, own: list[Part], columns: list[str], *, rows: int) -> pl.DataFrame:
+    """The last rows in the period, cut to it."""
+    if not now.times:
+        return parts.tail(stored, own, columns, rows=rows)
+    start, found = pl.col("start").cast(pl.Datetime("us", "UTC")), parts.tail(stored, own[:1], columns, rows=0)
+    end = pl.col("end") if "end" in columns else start + timedelta(seconds=QUARTER_S)
+    for part in reversed(own):
+        if len(found) < rows:
+            found = pl.concat(
+                [parts.read(stored, part, columns).filter(end > now.times[0], start < now.times[1]), found]
+            )
+    if "end" in columns:
+        found = found.with_columns(pl.col("start", "end").clip(*now.times))
+    return found.tail(rows)
+
+
+def _overview(stored: Artifact, now: Excerpt, machines: list[str]) -> list[Chart]:
+    most_rows, zone = now.daily["state"].n_unique() * int(OVERVIEW.total_seconds()) // QUARTER_S, now.zone
     quarters = pl.concat(
-        parts.tail(stored, own, ["machine", "start", "state", "seconds"], rows=most_rows)
+        _tail(stored, now, own, ["machine", "start", "state", "seconds"], rows=most_rows)
         for machine in machines
-        if (own := parts.parts_of(stored, "profile", machine))
+        if (own := _parts(stored, now, "profile", machine))
     )
     if quarters.is_empty():
         return []
@@ -99,12 +123,12 @@ def _lanes(spans: pl.DataFrame, names: list[str], caption: str, axis: dict[str, 
         go.Scatter(
             x=np.column_stack([own["left"], own["right"], np.full(len(own), np.nan)]).ravel(),
             y=own["lane"].to_numpy().repeat(3),
-            name=label(state),
+            name=text(label(state)),
             mode="lines",
-            line={"color": COLOURS[state], "width": pixels - 6, "simplify": False},
+            line={"color": colour(state), "width": pixels - 6, "simplify": False},
             hoverinfo="x+name",
         )
-        for state in (NO_DATA, *STATES)
-        if len(own := spans.filter(pl.col("state") == state))
+        for state in in_order(spans["state"].unique())
+        for own in [spans.filter(state=state)]
     ]
     return chart(traces, caption, xaxis=axis, **lanes(names, pixels=pixels))

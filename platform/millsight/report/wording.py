@@ -1,7 +1,9 @@
 """Numbers, times and codes as people read them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
+
+import polars as pl
 
 UNKNOWN = "–"
 
@@ -18,6 +20,30 @@ def fixed(value: float | None, decimals: int = 0) -> str:
     return UNKNOWN if value is None else f"{value:,.{decimals}f}"
 
 
+def figures(rows: pl.DataFrame, headings: dict[str, str]) -> dict[str, list[str]]:
+    """The columns that are known, each with as many decimals as its largest value needs."""
+    shown = {}
+    for column, heading in headings.items():
+        if rows[column].count():
+            largest = max(rows[column].drop_nulls().abs())
+            shown[heading] = [fixed(value, (largest < 10) + (largest < 1000)) for value in rows[column]]
+    return shown
+
+
+def headed(name: str, unit: str) -> str:
+    return f"{name}, {unit}" if unit else name
+
+
+def duration(seconds: float) -> str:
+    return (
+        number(seconds / 3600, "h")
+        if seconds >= 3600
+        else number(seconds / 60, "min")
+        if seconds >= 60
+        else number(seconds, "s")
+    )
+
+
 def percent(share: float | None, decimals: int = 0) -> str:
     return UNKNOWN if share is None or share != share else f"{share:.{decimals}%}"
 
@@ -32,6 +58,12 @@ def words(code: str) -> str:
 
 def label(code: str) -> str:
     return words(code).capitalize()
+
+
+def dates(start: datetime, end: datetime, zone: str) -> str:
+    """The first and the last day of a span that does not include its end."""
+    days = (moment.astimezone(ZoneInfo(zone)) for moment in (start, end - timedelta(seconds=1)))
+    return " to ".join(dict.fromkeys(f"{day.day} {day:%B %Y}" for day in days))
 
 
 def local(moment: datetime, zone: str) -> str:

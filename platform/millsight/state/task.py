@@ -1,17 +1,19 @@
 """The state task, as the pipelines see it. A unit is a block of one machine's time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints, Weights
 from millsight.artifacts.slices import Slice
-from millsight.config.settings import AnswerSettings, PreprocessSettings, SourceSettings
+from millsight.config.settings import AnswerSettings, InspectSettings, PreprocessSettings, SourceSettings
 from millsight.readers import LogOptions
+from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile
-from millsight.state.answers import energy, runs, timeline
+from millsight.state.answers import energy, predicting, runs, timeline
 from millsight.state.history.recorder import StateRecorder
 from millsight.state.models.architectures import ARCHITECTURES, PAPER_COMPARISON
 from millsight.state.models.drafter import Ratios
@@ -24,14 +26,12 @@ from millsight.tasks.history import Scoring
 from millsight.tasks.work import Arrangement, Probe, Survey, Tables, Transform, WorkItem
 from millsight.training.metrics import Tally
 from millsight.training.model import Model
-from millsight.vocabulary import STATES
 
 _EXAMPLES = 4
 
 
 class State:
     name: Literal["wear", "state"] = "state"
-    classes: tuple[str, ...] = STATES
     groups = "machines"
     answers = "intervals"
     architectures = ARCHITECTURES
@@ -48,17 +48,9 @@ class State:
             f"Read with the model's --{name} {','.join(value) if name == 'columns' else value}."
             for name, value in taken.items()
         ]
-        values: dict[str, Any] = given | taken
-        options = LogOptions(
-            columns=tuple(values["columns"]) if values["columns"] else None,
-            rate_hz=values["rate"],
-            unit=values["unit"],
-            timezone=settings.timezone,
-            date_order=settings.date_order,
-        )
-        return Survey(
-            selection.files_asked(files, options, settings, fixed, probe), LogReader(options, settings.max_gap_s), notes
-        )
+        options = LogOptions.of(InspectSettings.of(settings.model_copy(update=taken)))
+        reader = LogReader(options, settings.max_gap_s, settings.status_column, settings.state_map)
+        return Survey(selection.files_asked(files, options, settings, fixed, probe), reader, notes)
 
     def arrange(
         self,
@@ -78,7 +70,8 @@ class State:
         needed_by = "the model" if fixed else "the dataset"
         slices, rejects = selection.fitting(slices, transform, settings, needed_by=needed_by)
 
-        labels, (since_ns, until_ns) = Labels(settings), selection.span_asked(settings)
+        labels, (since_ns, until_ns) = Labels(settings, slices, transform.states), selection.span_asked(settings)
+        transform = transform.model_copy(update={"states": labels.states})
         copies = selection.copies(slices, labels.name)
         slices = [piece for piece in slices if piece.file not in copies]
         units = blocks.make_units(slices, labels, transform, since_ns=since_ns, until_ns=until_ns)
@@ -91,18 +84,8 @@ class State:
                 raise labels.mismatch(slices[0])
             arranged.counts["labels_without_data"] = max(0, len(labels) - matched)
         arranged.notes += overlaps.notes_on(slices)
-        if slow := [p.file for p in slices if p.info.period_ns * selection.LEAST_RATE_SHARE > transform.period_ns]:
-            arranged.notes.append(
-                f"Part of {min(slow)} is slower than {transform.rate_hz:g} Hz: trust its states less."
-            )
-        if any(0 < piece.info.period_ns < 0.9 * transform.period_ns for piece in slices):
-            arranged.notes.append(f"Logs faster than {transform.rate_hz:g} Hz were averaged down to that rate.")
-        if isinstance(settings, AnswerSettings) and energy.watts_per_unit(transform.unit, settings) is None:
-            arranged.notes.append(
-                "No energy is given: the logs are in amperes. Set voltage_v and power_factor in the plant's file."
-                if transform.unit
-                else "No energy is given: the logs' column has no known unit. Preprocess and train with --unit."
-            )
+        arranged.notes += [] if transform.own_rates_hz else _notes_on_rates(slices, transform)
+        arranged.notes += _notes_on_energy(slices, settings, transform) if isinstance(settings, AnswerSettings) else []
         return arranged
 
     def conflicts(self, unit: WorkItem, transform: Transform) -> dict[str, str]:
@@ -114,9 +97,10 @@ class State:
     def store(self, recordings: list[Trace], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
         settled = StateTransform(**transform)
         labels = np.concatenate([each.labels[each.labels >= 0] for each in recordings])
-        tables = {"samples": (trace.to_table(recordings, settled), np.bincount(labels, minlength=len(STATES)))}
+        counted = partial(np.bincount, minlength=len(settled.states))
+        tables = {"samples": (trace.to_table(recordings, settled), counted(labels))}
         if (rows := windows.to_table(recordings, settled)) is not None:
-            tables["scalograms"] = rows, np.bincount(windows.state_codes(rows), minlength=len(STATES))
+            tables["scalograms"] = rows, counted(windows.state_codes(rows, settled.states))
         return tables  # type: ignore[return-value]
 
     def restore(self, rows: pl.DataFrame, /, transform: Transform) -> list[Trace]:
@@ -130,7 +114,11 @@ class State:
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         """The drafter sees only ratios, so no level is unfamiliar to it."""
-        return {} if isinstance(model.info.view, Ratios) else runs.fit_envelope(recordings)
+        return (
+            {}
+            if isinstance(model.info.view, Ratios)
+            else predicting.fit_envelope(recordings, states=len(model.info.all_classes))
+        )
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
         if not (tables := list(parts("scalograms"))):
@@ -142,13 +130,40 @@ class State:
         self, recordings: list[Trace], model: Model, settings: AnswerSettings, *, budget: int | None
     ) -> pl.DataFrame:
         budget = budget and -(-budget // len(recordings))
-        return pl.concat(runs.predict(each, model, budget=budget) for each in recordings)
+        transform = StateTransform(**model.info.transform)
+        return pl.concat(predicting.by_model(each, model, transform, budget=budget) for each in recordings)
 
     def answer(
         self, predictions: pl.DataFrame, transform: Transform, settings: AnswerSettings
     ) -> tuple[pl.DataFrame, Tally]:
         whole = energy.with_energy(timeline.complete(predictions, min_state_s=settings.min_state_s), settings)
-        return timeline.intervals(whole).drop("model", "day"), runs.tally(whole, rate_hz=transform["rate_hz"])
+        return timeline.intervals(whole).drop("model", "day"), runs.tally(whole, StateTransform(**transform))
 
     def recorder(self, scoring: Scoring) -> StateRecorder:
         return StateRecorder(scoring)
+
+
+def _notes_on_rates(slices: list[Slice[LogInfo]], transform: StateTransform) -> list[str]:
+    notes = []
+    if slow := [p.file for p in slices if p.info.period_ns * selection.LEAST_RATE_SHARE > transform.period_ns]:
+        notes.append(f"Part of {min(slow)} is slower than {transform.rate_hz:g} Hz: trust its states less.")
+    if any(0 < piece.info.period_ns < 0.9 * transform.period_ns for piece in slices):
+        notes.append(f"Logs faster than {transform.rate_hz:g} Hz were averaged down to that rate.")
+    return notes
+
+
+def _notes_on_energy(slices: list[Slice[LogInfo]], settings: AnswerSettings, transform: StateTransform) -> list[str]:
+    reasons = {
+        "A": "the logs are in amperes. Set voltage_v and power_factor in the plant's file.",
+        "%": "a drive's load is not power.",
+        "": "the logs' column has no known unit. "
+        + ("Give it with --unit." if transform.own_rates_hz else "Preprocess and train with --unit."),
+    }
+    notes, every = [], {piece.info.machine for piece in slices}
+    for unit, reason in reasons.items():
+        machines = sorted({piece.info.machine for piece in slices if piece.info.unit == unit})
+        if machines and energy.watts_per_unit(unit, settings) is None:
+            notes.append(
+                f"No energy is given{f' for {listed(machines, most=10)}' * (len(machines) < len(every))}: {reason}"
+            )
+    return notes

@@ -29,6 +29,8 @@ class Scoring:
 
     model: str
     """As the ``model`` column names it."""
+    classes: tuple[str, ...]
+    """Those that it can name."""
     key: str
     """Derived from all that a prediction depends on, but its data."""
     transform: Transform
@@ -85,6 +87,11 @@ class Updated(Result):
     tally: Tally = field(default_factory=Tally)
 
 
+@dataclass(frozen=True)
+class Concluded(Result):
+    notes: list[str] = field(default_factory=list)
+
+
 @dataclass
 class Plan:
     units: list[WorkItem] = field(default_factory=list)
@@ -108,7 +115,9 @@ class Source(Protocol):
 
     def fetch(self, slices: list[Slice[Any]]) -> list[Slice[Any]]: ...
 
-    def run[T](self, work: Callable[[T], Result], jobs: Sequence[Job[T]], *, title: str) -> list[Result]: ...
+    def run[T, R: Result](
+        self, work: Callable[[T], R], jobs: Sequence[Job[T]], returns: type[R], *, title: str
+    ) -> list[R]: ...
 
 
 class Recorder(Protocol):
@@ -122,14 +131,18 @@ class Recorder(Protocol):
 
     def plan(self, source: Source, past: Past) -> Plan: ...
 
-    def predict(self, unit: WorkItem, model: Model) -> Predicted: ...
+    def predict(self, unit: Any, load: Callable[[], Model]) -> Predicted:
+        """``load`` gives the model, which a built-in one does not need."""
 
     def update(self, change: Change) -> Updated: ...
 
     def conclusions(self, parts: list[Part], past: Past) -> list[Job[Any]]:
         """The work of the tables that look at all groups together."""
 
-    def conclude(self, item: Any) -> Result: ...
+    def conclude(self, item: Any) -> Concluded: ...
+
+    def scores(self, tally: Tally) -> dict[str, Any]:
+        """The metrics against the labels."""
 
 
 def by_group(parts: Iterable[Part]) -> dict[str, list[Part]]:

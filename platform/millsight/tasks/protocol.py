@@ -18,7 +18,6 @@ from millsight.training.model import Model
 
 class Task[Recording](Protocol):
     name: Literal["wear", "state"]
-    classes: tuple[str, ...]
     groups: str
     """What its groups are called."""
     answers: str

@@ -122,7 +122,7 @@ class TrainingJob:
         calibrated = time.perf_counter()
         if self.sampler.is_leaky:
             tally = add(
-                Tally(confusion(each["y"], model.classify(each["x"]).argmax(1), classes=len(self.task.classes)))
+                Tally(confusion(each["y"], model.classify(each["x"]).argmax(1), classes=len(self.info.all_classes)))
                 for each in self.sampler.fixed_set(is_test=True)
                 if len(each["y"])
             )
@@ -164,7 +164,7 @@ class TrainingJob:
             answers.append(self.task.answer(pl.concat(predicted), self.info.transform, self.settings))
         tally = add(tally for _, tally in answers)
         for name in self.info.config.classes_left_out:
-            tally.confusion[self.task.classes.index(name)] = [0] * len(self.task.classes)
+            tally.confusion[self.info.all_classes.index(name)] = [0] * len(self.info.all_classes)
         if (count := self.info.view.scored_samples) and self._is_reported:
             drawn = self.sampler.for_test(self.tested_on, examples=count * len(self.tested_on)).fixed_set()
             right = np.concatenate([model.classify(each["x"]).argmax(1) == each["y"] for each in drawn])

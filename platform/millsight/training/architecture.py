@@ -9,12 +9,13 @@ import polars as pl
 
 from millsight.arrays import Batch, Floats, Ints, Weights
 from millsight.config.architectures import ModelConfig, Space
+from millsight.vocabulary import classes_of
 
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
 
 Classifier = Callable[[Floats], Floats]
-"""From a view's inputs to probabilities over all of the task's classes, on axis 1."""
+"""From a view's inputs to probabilities over ``all_classes``, on axis 1."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,14 @@ class ModelInfo[Config: ModelConfig]:
         return self.architecture.view.for_config(self.config)
 
     @property
+    def all_classes(self) -> tuple[str, ...]:
+        """Those that have a code in its dataset."""
+        return classes_of(self.task, self.transform)
+
+    @property
     def codes(self) -> list[int]:
-        """The position of each of its classes among the task's."""
-        return [self.view.classes.index(name) for name in self.classes]
+        """Of each of its own classes."""
+        return [self.all_classes.index(name) for name in self.classes]
 
     def to_json(self) -> dict[str, Any]:
         """As a model's manifest holds it."""
@@ -54,8 +60,6 @@ class ModelInfo[Config: ModelConfig]:
 class View:
     """What a model sees of a task's samples."""
 
-    classes: ClassVar[tuple[str, ...]]
-    """All of the task's."""
     table: ClassVar[str] = "samples"
     """The dataset table that its examples come from."""
 

@@ -9,14 +9,14 @@ from millsight.training.trees import fit_forest, predict_forest
 
 
 def _fit_forest(batch: Batch, info: ModelInfo[ForestConfig]) -> Weights:
-    config, classes = info.config, len(info.view.classes)
+    config, classes = info.config, len(info.all_classes)
     return fit_forest(
         batch["x"], batch["y"], classes=classes, trees=config.trees, min_leaf=config.min_leaf, seed=config.seed
     )
 
 
 def _fit_thresholds(batch: Batch, info: ModelInfo[Any]) -> Weights:
-    classes = len(info.view.classes)
+    classes = len(info.all_classes)
     return fit_forest(batch["x"], batch["y"], classes=classes, trees=1, max_leaves=max(2, len(info.classes)))
 
 

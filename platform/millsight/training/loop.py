@@ -128,7 +128,7 @@ def _start(network: nn.Sequential, run: TrainingConfig, surveyed: list[dict[str,
     else:
         cast(Encoder, network.encoder).fit(torch.as_tensor(x, device=device()).flatten(0, 1))
     view = run.info.view
-    counts = np.bincount(y[y >= 0], minlength=len(view.classes))[run.info.codes]
+    counts = np.bincount(y[y >= 0], minlength=len(run.info.all_classes))[run.info.codes]
     power = view.balance if y.ndim > 2 else 0  # examples with one label each are drawn in balance
     return torch.tensor(counts.clip(1) ** -float(power), dtype=torch.float32, device=device())
 

@@ -75,7 +75,7 @@ def logits_of(network: nn.Sequential, x: Floats) -> Tensor:
 
 def classifier(info: ModelInfo[Any], weights: Weights) -> Classifier:
     network = load(info, weights)
-    codes, classes = info.codes, len(info.view.classes)
+    codes, classes = info.codes, len(info.all_classes)
 
     def classify(x: Floats) -> Floats:
         known = logits_of(network, x).softmax(1).cpu().numpy()

@@ -15,7 +15,7 @@ from millsight.vocabulary import UNLABELLED
 class Objective:
     def __init__(self, info: ModelInfo[Any], class_weights: Tensor) -> None:
         self.class_weights = class_weights
-        self.output_of = torch.full((len(info.view.classes) + 1,), UNLABELLED, device=device())
+        self.output_of = torch.full((len(info.all_classes) + 1,), UNLABELLED, device=device())
         self.output_of[info.codes] = torch.arange(len(info.codes), device=device())  # index -1 stays unlabelled
 
     def __call__(self, logits: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:

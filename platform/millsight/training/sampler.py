@@ -80,7 +80,7 @@ class Sampler:
     def _shares(self) -> Floats:
         """Each part's share of its group's samples of each class. Shape (parts, classes)."""
         counts = np.array([part.classes for part in self.parts], np.float64)
-        counts[:, [name in self.info.config.classes_left_out for name in self.info.view.classes]] = 0
+        counts[:, [self.info.all_classes.index(name) for name in self.info.config.classes_left_out]] = 0
         of_group = np.zeros((len(self.groups), counts.shape[1]))
         np.add.at(of_group, self._group_of_part, counts)
         return np.asarray(counts / of_group[self._group_of_part].clip(1))

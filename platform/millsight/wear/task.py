@@ -35,7 +35,6 @@ _ATTENDED_SAMPLES = 64
 
 class Wear:
     name: Literal["wear", "state"] = "wear"
-    classes: tuple[str, ...] = STAGES
     groups = "tools"
     answers = "cuts"
     architectures = ARCHITECTURES

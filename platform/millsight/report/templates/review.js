@@ -3,7 +3,6 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const plot = byId("plot");
-const COLOURS = ["#6b7280", "#cc79a7", "#56b4e9", "#009e73", "#f0c800", "#d55e00"];
 const CONFIG = {
   responsive: true,
   scrollZoom: true,
@@ -65,7 +64,7 @@ function levelRange(signal) {
 function drawPlot() {
   const bands = shownBands(), [left, right] = current.shown;
   const signal = new Float32Array(decoded(current.signal).buffer), period = (right - left) / signal.length;
-  const fill = (band) => (band.state === null ? "#ffffff" : COLOURS[band.state] + (band.drafted ? "48" : "b0"));
+  const fill = (band) => (band.state === null ? "#ffffff" : data.colours[band.state] + (band.drafted ? "48" : "b0"));
   const margins = [{ start: left, end: current.start }, { start: current.end, end: right }];
   const traces = [
     bars(bands, {
@@ -204,7 +203,7 @@ for (const machine of [...new Set(data.stretches.map((stretch) => stretch.machin
 }
 for (const button of byId("states").children) {
   const state = "state" in button.dataset ? Number(button.dataset.state) : null;
-  button.style.borderLeftColor = COLOURS[state];
+  button.style.borderLeftColor = data.colours[state];
   button.onclick = () => {
     paint([{ ...selection, state }]);
     show(current);

@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
-from millsight.state.signals.transform import QUARTER_HOUR, SECOND
-from millsight.vocabulary import STATES
+from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
 
 QUARTER_S = QUARTER_HOUR // SECOND
 LOW_QUANTILE = 0.2
@@ -23,26 +22,27 @@ SCHEMA = pl.Schema(
 )
 
 
-def profile(signal: Floats, states: Ints, *, start_tick: int, rate_hz: float) -> pl.DataFrame:
+def profile(signal: Floats, states: Ints, transform: StateTransform, *, start_tick: int) -> pl.DataFrame:
     """``start, state, seconds, mean, low`` for each UTC quarter hour and each state seen in it.
 
-    Sample ``i`` is at epoch second ``(start_tick + i) / rate_hz``. A state of -1 or a signal that is not finite is no
-    data. ``mean`` and ``low``, the 20th percentile, are in the signal's unit. All three figures come from about two
+    Sample ``i`` is at epoch second ``(start_tick + i) / rate_hz``. A negative state or a signal that is not finite is
+    no data. ``mean`` and ``low``, the 20th percentile, are in the signal's unit. All three figures come from about two
     samples a second, chosen by their tick, so stretches cut on quarter hours give the same rows as the whole.
     """
+    rate_hz, names = transform.rate_hz, transform.states
     stride = max(round(rate_hz / KEPT_HZ), 1)
     kept = np.arange(-start_tick % stride, len(signal), stride)
     kept = kept[(states[kept] >= 0) & np.isfinite(signal[kept])]
     quarters = np.floor((start_tick + kept + 1e-3) / (rate_hz * QUARTER_S)).astype(np.int64)
-    samples = pl.DataFrame({"key": quarters * len(STATES) + states[kept], "signal": signal[kept].astype(np.float64)})
+    samples = pl.DataFrame({"key": quarters * len(names) + states[kept], "signal": signal[kept].astype(np.float64)})
     key, level = pl.col("key"), pl.col("signal")
     return (
         samples.group_by(key)
         .agg(seconds=pl.len() * (stride / rate_hz), mean=level.mean(), low=level.quantile(LOW_QUANTILE, "linear"))
         .sort(key)
         .select(
-            (key // len(STATES) * QUARTER_HOUR).cast(pl.Datetime("ns", "UTC")).alias("start"),
-            (key % len(STATES)).replace_strict(dict(enumerate(STATES)), return_dtype=pl.String).alias("state"),
+            (key // len(names) * QUARTER_HOUR).cast(pl.Datetime("ns", "UTC")).alias("start"),
+            (key % len(names)).replace_strict(dict(enumerate(names)), return_dtype=pl.String).alias("state"),
             "seconds",
             "mean",
             "low",
@@ -50,8 +50,8 @@ def profile(signal: Floats, states: Ints, *, start_tick: int, rate_hz: float) ->
     )
 
 
-def of_runs(runs: pl.DataFrame, *, unit: str) -> pl.DataFrame:
-    """The table with the columns of ``SCHEMA``, from the runs that are in this unit.
+def of_runs(runs: pl.DataFrame) -> pl.DataFrame:
+    """The table with the columns of ``SCHEMA``.
 
     A quarter hour that was scored in two goes has the mean of their levels.
     """
@@ -62,9 +62,8 @@ def of_runs(runs: pl.DataFrame, *, unit: str) -> pl.DataFrame:
         return column.first() + ((column - column.first()) * length).sum() / length.sum()
 
     return (
-        runs.filter(pl.col("unit") == unit, pl.col("low").is_not_null())
+        runs.drop_nulls("low")
         .group_by("machine", start.alias("start"), "state")
         .agg(seconds=length.sum() / SECOND, mean=level(pl.col("mean")), low=level(pl.col("low")))
         .sort("start", "state")
-        .with_columns(pl.col("state").replace_strict(dict(enumerate(STATES)), return_dtype=pl.String))
     )

@@ -2,14 +2,13 @@
 
 import polars as pl
 
-from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, NO_SIGNAL
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, is_logged, total
 from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND
-from millsight.vocabulary import NO_DATA, STATES
+from millsight.vocabulary import NO_DATA
 
 _NEW_TRACK = (
     (pl.col("clocked") != pl.col("clocked").shift()) | (~pl.col("clocked") & (pl.col("file") != pl.col("file").shift()))
 ).fill_null(True)
-STATE_NAME = pl.col("state").replace_strict(dict(enumerate(STATES)) | {NO_SIGNAL: NO_DATA}, return_dtype=pl.String)
 
 
 def complete(runs: pl.DataFrame, *, min_state_s: float) -> pl.DataFrame:
@@ -19,7 +18,7 @@ def complete(runs: pl.DataFrame, *, min_state_s: float) -> pl.DataFrame:
 
 def without_flicker(runs: pl.DataFrame, *, min_state_s: float) -> pl.DataFrame:
     """Give each spell shorter than this the state before it or, at the start of a stretch of data, the one after."""
-    state, confidence, tried = pl.col("state"), pl.col("confidence"), pl.col("state") >= 0
+    state, confidence, tried = pl.col("state"), pl.col("confidence"), pl.col("state").is_not_null()
     broken = _NEW_TRACK | (pl.col("start_ns") != pl.col("end_ns").shift()) | ~tried | ~tried.shift()
     runs = runs.with_columns(stretch=broken.cum_sum()).with_columns(spell=pl.struct("stretch", "state").rle_id())
     runs = runs.with_columns(kept=pl.when(LENGTH.sum().over("spell") >= min_state_s * SECOND).then(state))
@@ -43,9 +42,9 @@ def _with_gaps(runs: pl.DataFrame) -> pl.DataFrame:
         pl.when(inside_file).then(pl.col("file", "file_start_ns")),
         start_ns=pl.when(~_NEW_TRACK).then(pl.col("end_ns").shift()),
         end_ns="start_ns",
-        state=pl.lit(NO_SIGNAL, pl.Int8),
+        state=pl.lit(NO_DATA),
     ).filter(LENGTH > 0)
-    return pl.concat([runs.filter(pl.col("state") >= 0), gaps], how="diagonal").sort("order", "start_ns").drop("order")
+    return pl.concat([runs.drop_nulls("state"), gaps], how="diagonal").sort("order", "start_ns").drop("order")
 
 
 def by_quarter(runs: pl.DataFrame) -> pl.DataFrame:
@@ -83,14 +82,9 @@ def intervals(runs: pl.DataFrame) -> pl.DataFrame:
         for edge in ("start", "end")
     }
     on_clock = {edge: pl.when("clocked").then(as_time(f"{edge}_ns")) for edge in ("start", "end")}
-    confidence = pl.when(pl.col("state") >= 0).then("confidence")
+    confidence = pl.when(is_logged()).then("confidence")
     kept = {name: name for name in ("energy_kwh", "model", "day")}
-    return joined.select("machine", "file", **in_file, **on_clock, state=STATE_NAME, confidence=confidence, **kept)
-
-
-def total(column: str) -> pl.Expr:
-    """A sum that is null, not zero, when nothing is known."""
-    return pl.when(pl.col(column).count() > 0).then(pl.col(column).sum()).alias(column)
+    return joined.select("machine", "file", **in_file, **on_clock, state="state", confidence=confidence, **kept)
 
 
 def as_time(column: str) -> pl.Expr:

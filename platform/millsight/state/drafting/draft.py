@@ -1,20 +1,22 @@
 """From a machine's traces to drafted labels, and to the lessons that teach the drafter a plant's habits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
-from millsight.state.answers import runs
+from millsight.state.answers.runs import LENGTH
 from millsight.state.drafting import sheet
 from millsight.state.models.drafter import CROP_STEPS, Stretch, probabilities
 from millsight.state.models.ratios import BEAT_HZ, BEATS_PER_STEP
+from millsight.state.models.views import Prediction
 from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import SECOND
 from millsight.training.model import Model
-from millsight.vocabulary import UNLABELLED
+from millsight.vocabulary import CUTTING, OFF, STANDBY, STATES, UNLABELLED
 
 SHIPPED = str(files(__package__) / "model")
 """The drafter as it was trained on made-up machines: an ordinary model's folder."""
@@ -33,13 +35,17 @@ def sample_readings(traces: Sequence[Trace]) -> Floats:
     return readings[~np.isnan(readings)]
 
 
-def draft(trace: Trace, model: Model) -> pl.DataFrame:
-    """A label sheet for the time that the trace accounts for and has no label for. It is predicted as in scoring."""
-    found = runs.predict(trace, model, budget=None).filter(
-        pl.col("label") == UNLABELLED, pl.col("confidence") >= LEAST_CONFIDENCE, runs.LENGTH >= _SHORTEST_NS
-    )
+def draft(runs: pl.DataFrame) -> pl.DataFrame:
+    """A label sheet of those runs that have no label, and are sure and long enough."""
+    found = runs.filter(pl.col("label").is_null(), pl.col("confidence") >= LEAST_CONFIDENCE, LENGTH >= _SHORTEST_NS)
     machine, file = pl.when("clocked").then("machine"), pl.when(~pl.col("clocked")).then("file")
     return sheet.tidy(found.with_columns(machine=machine, file=file, drafted=True))
+
+
+def in_six_states(guess: Prediction) -> Prediction:
+    """The nearest to each of ``auto``'s three. Which of several it is, levels cannot say, so it is barely sure."""
+    states = np.array([OFF, STANDBY, CUTTING], np.int8)[guess.states]
+    return replace(guess, states=states, confidence=np.full(len(states), LEAST_CONFIDENCE))
 
 
 def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stretch], list[Stretch]]:
@@ -48,6 +54,7 @@ def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stre
     The checked minutes are the doubtful ones, and seldom hold a power-up. Rehearsing keeps it from forgetting those.
     """
     features, states = model.info.view.stretch(trace, model.info.transform["rate_hz"])
+    states = np.where(states < len(STATES), states, UNLABELLED)  # it cannot learn a plant's own
 
     def around(beat: int, labels: Ints) -> Stretch:
         first, stop = max(beat // BEATS_PER_STEP - CROP_STEPS * 3 // 4, 0), beat // BEATS_PER_STEP + CROP_STEPS * 3 // 4

@@ -1,21 +1,26 @@
 """The steps of ``label`` as workers run them, a unit at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from millsight.artifacts.artifact import Part
 from millsight.artifacts.staging import Result, Staging
+from millsight.state.answers import predicting
 from millsight.state.drafting import sheet, stretches
-from millsight.state.drafting.draft import draft, lessons_of, sample_readings
+from millsight.state.drafting.draft import draft, in_six_states, lessons_of, sample_readings
+from millsight.state.drafting.limits import Agreement
 from millsight.state.drafting.placing import states_touching
+from millsight.state.models import auto
 from millsight.state.models.drafter import stage
 from millsight.state.signals import blocks
+from millsight.state.signals.levels import Levels
 from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
 from millsight.training.model import Model
+from millsight.vocabulary import AUTO_STATES, CUTTING
 
 _LESSONS_A_UNIT = 32
 
@@ -23,6 +28,7 @@ _LESSONS_A_UNIT = 32
 @dataclass(frozen=True)
 class Drafted(Result):
     logged_ns: int
+    agreement: Agreement
 
 
 @dataclass(frozen=True)
@@ -32,36 +38,55 @@ class Labeller:
     staging: Staging
     tracks: sheet.Tracks
     """The checked rows or, for finding doubts, all rows."""
-
-    @property
-    def transform(self) -> StateTransform:
-        return StateTransform(**self.model.info.transform)
+    levels: dict[str, list[Levels]] = field(default_factory=dict)
+    """By machine."""
 
     def sample(self, unit: WorkItem) -> Result:
-        readings = sample_readings(blocks.assemble(unit, self.transform))
+        readings = sample_readings(blocks.assemble(unit, self._grid(unit)))
         return Result(parts=[self._stage(pl.DataFrame({"reading": readings}))])
 
     def gather_lessons(self, dataset: Staging, rehearsed: set[str], unit: WorkItem) -> Result:
         """Parts of a dataset, whose two groups get equal say in training."""
-        found = [lessons_of(trace, self.model, rehearse=unit.key in rehearsed) for trace in self._traces(unit)]
+        model = self._model(unit)
+        found = [lessons_of(trace, model, rehearse=unit.key in rehearsed) for trace in self._traces(unit)]
         groups = {name: [each for own in found for each in own[at]] for at, name in enumerate(("checked", "rehearsed"))}
         return Result(parts=[stage(dataset, name, evenly(own, _LESSONS_A_UNIT)) for name, own in groups.items() if own])
 
-    def draft(self, unit: WorkItem) -> Drafted:
-        traces = self._traces(unit)
-        ticks = sum(np.isfinite(each.signal[span.start : span.stop]).sum() for each in traces for span in each.spans)
-        rows = pl.concat([sheet.SCHEMA.to_frame(), *(draft(trace, self.model) for trace in traces)])
-        return Drafted(int(ticks) * self.transform.period_ns, parts=[self._stage(rows)])
+    def draft(self, unit: WorkItem, *, by_drafter: bool) -> Drafted:
+        """By the drafter or by the machine's levels, either as in scoring."""
+        grid, sheets, verdicts = self._grid(unit), [sheet.SCHEMA.to_frame()], [np.empty((2, 0), bool)]
+        levels, period_ns = self.levels[unit.group], blocks.slowest_period_ns(unit.slices, grid)
+        for trace in self._traces(unit):
+            upright = replace(trace, signal=trace.signal * np.sign(self.model.info.view.scales[unit.group].size))
+            guess = auto.classify(upright, levels, grid, meter_period_ns=period_ns)
+            is_working = guess.states == AUTO_STATES.index("working")
+            if by_drafter:
+                guess = self.model.info.view.classify(trace, self._model(unit).info, self.model.classify, budget=None)
+            else:
+                guess = in_six_states(guess)
+            sheets.append(draft(predicting.runs_of(trace, guess, grid)))
+            verdicts.append(
+                np.stack([is_working, guess.states == CUTTING])[:, predicting.owned(trace, guess.states) >= 0]
+            )
+        both = np.concatenate(verdicts, axis=1)
+        agreement = Agreement.of(*both, rate_hz=grid.rate_hz)
+        return Drafted(both.shape[1] * grid.period_ns, agreement, parts=[self._stage(pl.concat(sheets))])
 
     def find_doubts(self, unit: WorkItem) -> Result:
-        traces = blocks.assemble(unit, self.transform)
-        found = (each for trace in traces for each in stretches.stretches_of(trace, self.tracks, self.transform))
+        traces = blocks.assemble(unit, grid := self._grid(unit))
+        found = (each for trace in traces for each in stretches.stretches_of(trace, self.tracks, grid))
         return Result(parts=[self._stage(stretches.to_table(stretches.least_certain(found)))])
+
+    def _grid(self, unit: WorkItem) -> StateTransform:
+        return blocks.grid_of(unit.slices, StateTransform(**self.model.info.transform))
+
+    def _model(self, unit: WorkItem) -> Model:
+        return replace(self.model, info=replace(self.model.info, transform=self._grid(unit).model_dump()))
 
     def _traces(self, unit: WorkItem) -> list[Trace]:
         """With only the checked rows as their labels."""
-        traces = blocks.assemble(unit, self.transform)
-        return [replace(trace, labels=states_touching(trace, self.tracks, self.transform)) for trace in traces]
+        traces = blocks.assemble(unit, grid := self._grid(unit))
+        return [replace(trace, labels=states_touching(trace, self.tracks, grid)) for trace in traces]
 
     def _stage(self, rows: pl.DataFrame) -> Part:
         return self.staging.put_table("labelling", rows)

@@ -39,5 +39,5 @@ def states_touching(trace: Trace, tracks: Tracks, transform: StateTransform) -> 
     for span, _, first_ns, rows in place(trace, tracks, transform):
         for start_ns, end_ns, state in rows.select("start_ns", "end_ns", "state").rows():
             start, stop = (start_ns - first_ns) // period, -((first_ns - end_ns) // period)
-            states[max(start, span.start) : min(stop, span.stop)] = state
+            states[max(start, span.start) : min(stop, span.stop)] = transform.states.index(state)
     return states

@@ -6,11 +6,11 @@ A row on a machine's clock has a ``machine`` and no ``file``; any other has a ``
 import polars as pl
 
 from millsight.config.settings import SourceSettings
-from millsight.readers import read_state_labels
 from millsight.readers.numbers import to_numbers
 from millsight.readers.sources import source_file
 from millsight.readers.tables import read_text_table
-from millsight.state.answers.timeline import STATE_NAME, as_time
+from millsight.state.answers.timeline import as_time
+from millsight.state.signals.labels import read_labels
 
 MILLISECOND = 1_000_000
 SCHEMA = pl.Schema(
@@ -19,7 +19,7 @@ SCHEMA = pl.Schema(
         "file": pl.String,
         "start_ns": pl.Int64,
         "end_ns": pl.Int64,
-        "state": pl.Int8,
+        "state": pl.String,
         "confidence": pl.Float64,
         "drafted": pl.Boolean,
     }
@@ -36,9 +36,7 @@ def tidy(rows: pl.DataFrame) -> pl.DataFrame:
 
 def read(url: str, settings: SourceSettings) -> pl.DataFrame:
     """Any labels file that ``preprocess`` accepts. Confidences are null where it gives none."""
-    file = source_file(url)
-    rows = read_state_labels(file, timezone=settings.timezone, date_order=settings.date_order)
-    layout, text = read_text_table(file)
+    rows, (layout, text) = read_labels(url, settings), read_text_table(source_file(url))
     confidence = pl.Series([None] * len(rows), dtype=pl.Float64)
     if "confidence" in text and len(text) == len(rows):  # no row was dropped, so the two line up
         confidence = to_numbers(text["confidence"], decimal=layout.decimal, separator=layout.separator)
@@ -91,7 +89,7 @@ def lines(rows: pl.DataFrame, header: list[str]) -> pl.Series:
     cells = {
         "machine": name_cell(pl.col("machine")),
         "file": name_cell(pl.col("file")),
-        "state": STATE_NAME,
+        "state": pl.col("state"),
         "confidence": _thousandths((pl.col("confidence") * 1000).round().cast(pl.Int64)),
         "labelled_by": pl.when("drafted").then(pl.lit("model")).otherwise(pl.lit("user")),
     }

@@ -10,7 +10,7 @@ from millsight.state.answers.runs import LENGTH, SCHEMA
 from millsight.state.history import merging, periods
 from millsight.state.history.merging import DISPLACED, RUNS, TRACK
 from millsight.state.history.planning import Edit
-from millsight.state.history.spans import EARLIEST, LATEST, Spans
+from millsight.state.signals.spans import EARLIEST, LATEST, Spans
 from millsight.state.signals.transform import SECOND
 from millsight.tasks.history import Scoring
 

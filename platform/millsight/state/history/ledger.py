@@ -8,7 +8,7 @@ from millsight.artifacts.artifact import Part
 from millsight.filesystems import storage
 from millsight.state.history import moves, periods, readings
 from millsight.state.history.readings import READINGS
-from millsight.state.history.spans import EARLIEST, LATEST
+from millsight.state.signals.spans import EARLIEST, LATEST
 from millsight.state.signals.transform import DAY
 from millsight.tasks.history import Scoring, Source
 

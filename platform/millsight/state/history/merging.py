@@ -9,11 +9,10 @@ from millsight.artifacts.artifact import HISTORY, Extent, Part
 from millsight.artifacts.staging import Staging
 from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE
 from millsight.state.history import periods
-from millsight.state.history.spans import Spans
 from millsight.state.signals.overlaps import disagree
+from millsight.state.signals.spans import Spans
 from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
-from millsight.vocabulary import UNLABELLED
 
 RUNS = f"{HISTORY}runs"
 DISPLACED = f"{HISTORY}displaced"
@@ -120,7 +119,7 @@ def reconcile(
     tables = (
         others.with_columns(integral=integrals(others)),
         renamed,
-        rest.with_columns(integral=left_over, label=pl.lit(UNLABELLED, pl.Int8)),
+        rest.with_columns(integral=left_over, label=pl.lit(None, pl.String)),
     )
     return pl.concat(each[new.columns] for each in tables).sort("start_ns")
 

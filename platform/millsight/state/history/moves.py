@@ -16,6 +16,10 @@ _LOG_NOW = [f"{name}_now" for name in LOG]
 _SAME = [*PLACE, "digest"]
 _SPAN = pl.min("first_ns"), pl.max("last_ns", "period_ns")
 _IS_DISTINCTIVE = pl.sum("steps") >= DISTINCTIVE
+_IS_NO_COINCIDENCE = _IS_DISTINCTIVE & (
+    (pl.max("steps") >= 4 * DISTINCTIVE) | (pl.sum("steps") >= 0.8 * pl.min("in_all"))
+)
+"""Slow, coarse meters have many a quarter hour in common by chance, so nearly ``in_all`` steps of those must match."""
 
 
 def find(now: pl.DataFrame, stored: pl.DataFrame, *, is_still_there: Callable[[str, str], bool]) -> pl.DataFrame:
@@ -28,13 +32,19 @@ def find(now: pl.DataFrame, stored: pl.DataFrame, *, is_still_there: Callable[[s
     written = pl.col("wall").cast(pl.Datetime("ns"))
     day_for_month = written.dt.replace(month=written.dt.day().clip(1, 12), day=written.dt.month()).dt.epoch("ns")
     columns = [*LOG, "url", "fingerprint", "file_start_ns", "quarter"]
+    in_all = pl.sum("steps").over(LOG)
     matches = pl.concat(
-        left.select(*columns, "steps", "digest", time=time).join(
-            arrived.select(pl.col(columns).name.suffix("_now"), "digest", time=time_now), ["digest", "time"]
+        left.select(*columns, "steps", "digest", time=time, in_all=in_all).join(
+            arrived.select(pl.col(columns).name.suffix("_now"), "digest", time=time_now, in_all_now=in_all),
+            ["digest", "time"],
         )
         for time, time_now in (("quarter", "quarter"), ("wall", "wall"), ("wall", day_for_month))
     )
-    matches = matches.drop("time").unique().with_columns(shift=pl.col("quarter_now") - pl.col("quarter"))
+    matches = (
+        matches.drop("time")
+        .unique()
+        .with_columns(shift=pl.col("quarter_now") - pl.col("quarter"), in_all=pl.min_horizontal("in_all", "in_all_now"))
+    )
 
     def is_same(name: str) -> pl.Expr:
         return pl.col(name) == pl.col(f"{name}_now")
@@ -42,7 +52,9 @@ def find(now: pl.DataFrame, stored: pl.DataFrame, *, is_still_there: Callable[[s
     starts_alike = pl.col("file_start_ns") + pl.col("shift") == pl.col("file_start_ns_now")
     is_same_log = (is_same("machine") & is_same("file") & starts_alike).any()
     is_same_file = is_same("fingerprint").any() & (pl.sum("steps") > 0)
-    found = matches.group_by(*LOG, "url", *_LOG_NOW, "shift").agg(is_sure=_IS_DISTINCTIVE | is_same_file | is_same_log)
+    found = matches.group_by(*LOG, "url", *_LOG_NOW, "shift").agg(
+        is_sure=_IS_NO_COINCIDENCE | is_same_file | is_same_log
+    )
     found = found.filter("is_sure")
     has_gone = pl.Series([not is_still_there(*each) for each in found["file", "url"].rows()], dtype=pl.Boolean)
     return found.filter(has_gone).select(*LOG, *_LOG_NOW, "shift").unique()
@@ -118,6 +130,7 @@ def overwritten(now: pl.DataFrame, stored: pl.DataFrame, moves: pl.DataFrame) ->
 
 def twins(now: pl.DataFrame, rows: pl.DataFrame) -> list[tuple[str, str]]:
     """The pairs of machines that have the same readings in ``rows``, of which ``now`` holds some."""
-    same = now.join(rows.select("quarter", "digest", other="machine"), ["quarter", "digest"])
-    pairs = same.filter(pl.col("machine") != pl.col("other")).group_by("machine", "other").agg(sure=_IS_DISTINCTIVE)
+    logs = now.with_columns(in_all=pl.sum("steps").over(LOG))
+    same = logs.join(rows.select("quarter", "digest", other="machine"), ["quarter", "digest"])
+    pairs = same.filter(pl.col("machine") != pl.col("other")).group_by(*LOG, "other").agg(sure=_IS_NO_COINCIDENCE)
     return sorted({(min(pair), max(pair)) for pair in pairs.filter("sure")["machine", "other"].rows()})

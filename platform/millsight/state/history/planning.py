@@ -11,19 +11,19 @@ from millsight.artifacts.artifact import Part
 from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice
 from millsight.artifacts.staging import Result, Staging
-from millsight.config.settings import ScoreSettings
+from millsight.config.settings import DERIVED_WITH, ScoreSettings
 from millsight.state.history import periods, readings
+from millsight.state.history.calibration import SAMPLE, Calibration
 from millsight.state.history.ledger import Ledger
 from millsight.state.history.merging import RUNS
 from millsight.state.history.readings import READINGS
-from millsight.state.history.spans import EARLIEST, LATEST, Spans
 from millsight.state.signals import blocks, selection
 from millsight.state.signals.logs import LogInfo
-from millsight.state.signals.transform import DAY, QUARTER_HOUR, StateTransform
+from millsight.state.signals.spans import EARLIEST, LATEST, Spans
+from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.tasks.work import Job, WorkItem
 
-_TIMELINE_SETTINGS = {"timezone", "min_state_s", "voltage_v", "power_factor"}
 _ROW_COST = 3
 _MOST_TWINS = 3
 
@@ -71,14 +71,22 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
     asked = selection.span_asked(settings)
     span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
-    is_afresh = scoring.prune or bool(settings.labels)
+    is_afresh = scoring.prune or settings.has_labels
     settled = set() if scoring.prune or any(part.table == READINGS for part in past.damaged) else past.settled
 
     stored, damaged = _by_machine(scoring, past.parts), _by_machine(scoring, past.damaged)
     renamed = {name for name, parts in stored.items() if any(part.group != name for part in parts)}
     machines = selection.machines_asked(settings)
     pruned = {name for name in {*stored, *damaged} if scoring.prune and (not machines or name.casefold() in machines)}
-    now = _read(scoring, source, [piece for piece in arranged.slices if piece.file not in settled])
+    calibration = Calibration(scoring, past, forgotten=pruned if asked == (None, None) else set())
+    fresh = source.fetch([piece for piece in arranged.slices if piece.file not in settled])
+    relevelled = calibration.learn(source, fresh)
+    again = settled & {piece.file for piece in arranged.slices if piece.info.machine in relevelled}
+    fresh, settled = fresh + source.fetch([piece for piece in arranged.slices if piece.file in again]), settled - again
+    stored |= {name: [p for p in stored[name] if p.table != SAMPLE] + own for name, own in calibration.samples.items()}
+    now = _read(scoring, source, fresh)
+    keys = {name: scoring.key + calibration.key_of(name) for name in now["machine"].unique()}
+    now = now.with_columns(scored_with=pl.col("machine").replace(keys))
     is_routine = past.manifest.details.get("scored_with") == scoring.key and not (renamed or pruned)
     ledger = Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
     refuse_to_prune(ledger.files_of(pruned, span) & arranged.rejects.keys(), arranged.rejects)
@@ -98,9 +106,10 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
                 runs.pop((name, day), None)  # they no longer say what the machine did
         units = [replace(unit, stored=_near(unit, runs, transform)) for unit in units]
 
-    derived_with = key(transform.unit, settings.model_dump(include=_TIMELINE_SETTINGS))
+    units = calibration.with_levels(units)
+
+    derived_with = key(transform.unit, settings.model_dump(include=DERIVED_WITH))
     is_outdated = past.manifest.details.get("derived_with") != derived_with
-    is_repriced = past.manifest.settings.get("tariff") != settings.tariff.model_dump(exclude_none=True)
     changed = {unit.group for unit in units} | renamed | pruned | set(moved["machine"])
     changed |= {settings.machine_named(name) for name in past.disturbed}
     changes: list[Change] = [
@@ -114,14 +123,22 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
             {file: aside for (machine, file), aside in found.set_aside.items() if machine == name},
             span if name in pruned else None,
         )
-        for name in sorted(changed | (set(stored) if is_outdated or is_repriced else set()))
+        for name in sorted(changed | (set(stored) if is_outdated else set()))
     ]
     scored = {piece.file for piece in arranged.slices} - arranged.partial
-    if len(moved) and (machines or asked != (None, None)):
-        settled = set()  # a file outside the selection may cover time that has been vacated
-    details = {"scored_with": scoring.key, "derived_with": derived_with}
+    if (len(moved) or relevelled) and (machines or asked != (None, None)):
+        settled = set()  # a file outside the selection may cover time that has been vacated, or need the new levels
+    details = {"scored_with": scoring.key, "derived_with": derived_with} | calibration.details()
     news = _news(settings, past, ledger.twins(now))
-    return Plan(units, changes, parts, (settled | scored) - arranged.rejects.keys(), details, news=news)
+    return Plan(
+        units,
+        changes,
+        parts,
+        (settled | scored) - arranged.rejects.keys(),
+        details,
+        calibration.notes(),
+        news,
+    )
 
 
 def _news(settings: ScoreSettings, past: Past, twins: list[tuple[str, str]]) -> list[str]:
@@ -147,7 +164,7 @@ def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
 
 def _read(scoring: Scoring, source: Source, slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     batches = defaultdict(list)
-    for piece in source.fetch(slices):
+    for piece in slices:
         batches[piece.info.machine, piece.info.first_ns // (32 * DAY)].append(piece)
     jobs = [
         Job(
@@ -157,9 +174,9 @@ def _read(scoring: Scoring, source: Source, slices: list[Slice[LogInfo]]) -> pl.
         )
         for (machine, _), own in batches.items()
     ]
-    results = source.run(partial(_summarise, scoring.staging), jobs, title="Comparing with the history")
+    results = source.run(partial(_summarise, scoring.staging), jobs, Result, title="Comparing with the history")
     summaries = scoring.staging.read((part for result in results for part in result.parts), readings.SUMMARY)
-    return readings.describe(summaries, source.files, zone=scoring.settings.timezone, scored_with=scoring.key)
+    return readings.describe(summaries, source.files, zone=scoring.settings.timezone)
 
 
 def _summarise(staging: Staging, item: _Slices) -> Result:
@@ -168,7 +185,9 @@ def _summarise(staging: Staging, item: _Slices) -> Result:
 
 def _covered(rows: pl.DataFrame, transform: StateTransform) -> pl.DataFrame:
     """With ``start_ns`` and ``end_ns``: the ticks that readings from ``first_ns`` to ``last_ns`` fill."""
-    period = transform.period_ns
+    period = pl.lit(transform.period_ns)
+    if rates := transform.own_rates_hz:
+        period = pl.col("period_ns").clip(*(round(SECOND / rate) for rate in reversed(rates)))
     edges = {"start_ns": pl.col("first_ns"), "end_ns": pl.col("last_ns") + pl.col("period_ns")}
     return rows.with_columns(**{name: -((period // 2 - time) // period) * period for name, time in edges.items()})
 

@@ -71,8 +71,8 @@ def summarise(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     return pl.concat(tables)
 
 
-def describe(summaries: pl.DataFrame, files: list[SourceFile], *, zone: str | None, scored_with: str) -> pl.DataFrame:
-    """The rows of this table, from the summaries of all slices of some files."""
+def describe(summaries: pl.DataFrame, files: list[SourceFile], *, zone: str | None) -> pl.DataFrame:
+    """The rows of this table, from the summaries of all slices of some files, with no ``scored_with`` yet."""
     about = pl.DataFrame(
         [(file.name, file.url, file.fingerprint) for file in files],
         {"file": pl.String(), "url": pl.String(), "fingerprint": pl.String},
@@ -89,7 +89,7 @@ def describe(summaries: pl.DataFrame, files: list[SourceFile], *, zone: str | No
         file_start_ns=pl.when(pl.col("track") == "").then(pl.min("first_ns").over("machine", "file")).otherwise(0),
         url="url",
         fingerprint="fingerprint",
-        scored_with=pl.lit(scored_with),
+        scored_with=pl.lit(""),
     )
 
 

@@ -4,20 +4,21 @@ import polars as pl
 
 from millsight.artifacts.artifact import Manifest, Part
 from millsight.artifacts.staging import Result, Staging
-from millsight.config.settings import STORED_WITH_RESULTS, ScoreSettings
+from millsight.config.settings import ScoreSettings
 from millsight.state.answers import energy, profile, timeline
-from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, SCHEMA
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, SCHEMA, date_of, total
 from millsight.state.history import merging, periods, readings
-from millsight.state.history.tables import TOTALS
+from millsight.state.history.calibration import stored_levels
+from millsight.state.history.deriving import TOTALS
 from millsight.state.signals.transform import DAY, SECOND
 from millsight.tasks.history import Change
-from millsight.vocabulary import NO_DATA, STATES
+from millsight.vocabulary import NO_DATA
 
 _ROUNDING_NS = 2000
 
 
 def restore(before: Manifest, change: Change, staging: Staging) -> Result:
-    settings = ScoreSettings(**{name: value for name, value in before.settings.items() if name in STORED_WITH_RESULTS})
+    settings = ScoreSettings.of_results(before.settings)
     is_format_1 = any(part.table == "intervals" and part.is_format_1 for part in change.stored)
     days = {""} if is_format_1 else {part.period for part in change.damaged}
     days_before = {periods.day_of(periods.bounds_of(day)[0] - DAY) for day in days if day}
@@ -32,7 +33,8 @@ def restore(before: Manifest, change: Change, staging: Staging) -> Result:
         intervals = intervals.with_columns(model=pl.lit(before.details["arch"]))
     quarters = read("profile", set(map(periods.month_of, days)), profile.SCHEMA)
     daily = read("daily", {""} if is_format_1 else set())
-    runs = _runs(intervals, quarters, daily, before.settings["unit"], settings)
+    found = stored_levels(before.details).get(change.group) if before.settings.get("own_rates_hz") else None
+    runs = _runs(intervals, quarters, daily, found.levels.unit if found else before.settings["unit"], settings)
     if not is_format_1:
         runs = _with_totals(runs, read(TOTALS, {""}, energy.TOTALS), settings).filter(
             periods.is_among(DAY_OF_RUN, days)
@@ -63,7 +65,7 @@ def _runs(
     pieces = timeline.by_quarter(spells).join(levels, ["clocked", "quarter", "state"], "left", maintain_order="left")
     level = pl.col("mean").fill_null(strategy="forward").fill_null(strategy="backward").over("interval")
     estimate = level.fill_null(pl.col("mean").median().over("state")) * LENGTH / SECOND
-    pieces = pieces.with_columns(date=energy.date_of_run(settings), estimate=estimate)
+    pieces = pieces.with_columns(date=date_of(MIDDLE, settings), estimate=estimate)
 
     stretch, weight = ["interval", "date"], pl.col("estimate").abs().fill_null(0) + LENGTH / SECOND * 1e-9
     kwh = pl.col("energy_kwh")
@@ -85,8 +87,9 @@ def _runs(
     integral = kwh * energy.JOULES_PER_KWH / watts * weight / weight.sum().over(stretch)
     return pieces.with_columns(
         integral=integral.fill_null(pl.col("estimate")).fill_null(0),
-        state=pl.col("state").cast(pl.Enum(STATES)).to_physical(),
-        label=-1,
+        label=None,
+        backflow=0.0,
+        levels=None,
         unit=pl.lit(unit),
     )
 
@@ -94,8 +97,10 @@ def _runs(
 def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
     """Where an interval spans a midnight, the stored totals say how much of its energy lies on each side."""
     place, kwh = ["day", "date", "state"], pl.col("energy_kwh")
-    runs = energy.with_energy(runs.with_columns(pl.col("state").cast(pl.Int8), day=DAY_OF_RUN), settings)
-    runs = runs.join(totals.select(*place, total="energy_kwh"), place, "left", maintain_order="left")
+    runs = energy.with_energy(runs.with_columns(day=DAY_OF_RUN), settings)
+    runs = runs.join(
+        totals.group_by(place).agg(total("energy_kwh").alias("total")), place, "left", maintain_order="left"
+    )
     runs = runs.with_columns(estimated=pl.when(pl.struct("day", "date").n_unique().over("interval") > 1).then(kwh))
     scale = 1 + (pl.col("total") - kwh.sum().over(place)) / pl.sum("estimated").over(place)
     is_scaled = pl.col("estimated").is_not_null() & scale.is_finite()

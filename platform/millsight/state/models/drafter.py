@@ -31,7 +31,7 @@ Stretch = tuple[Floats, Ints]
 
 @dataclass(frozen=True)
 class Ratios(View):
-    classes, balance = STATES, 0.7
+    balance = 0.7
     scales: dict[str, Scale] = field(default_factory=dict)
     """By machine. Any other is measured against the block of its signal that is at hand."""
 

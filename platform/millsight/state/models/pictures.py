@@ -15,7 +15,7 @@ from millsight.state.signals.trace import Trace, from_table
 from millsight.state.signals.transform import StateTransform
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
-from millsight.vocabulary import STATES, UNLABELLED
+from millsight.vocabulary import UNLABELLED
 
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
@@ -30,8 +30,6 @@ class Pictures(View):
 
     Two numbers follow the signal. They say which of the paper's ``COPIES`` it is, and how strong the change.
     """
-
-    classes = STATES
 
     def for_config(self, config: ImageConfig) -> View:
         if config.features != "wavelet":
@@ -61,7 +59,7 @@ class Pictures(View):
         labels = 1 if budget else _TILE_LABELS
         signal = filtered_across_gaps(trace.signal, transform, margin=reach + labels * hop)
         tiles = sliding_window_view(signal[labels * hop + first + hop // 2 :], 2 * reach + (labels - 1) * hop)
-        probabilities = np.zeros((len(centres) + labels, len(STATES)), np.float32)
+        probabilities = np.zeros((len(centres) + labels, len(info.all_classes)), np.float32)
         starts = np.unique(tried // labels) * labels
         for some in starts[:, None] if labels > 1 else [starts] * bool(len(starts)):
             probabilities[(some[:, None] + np.arange(labels)).ravel()] = classifier(_unchanged(tiles[some * hop]))

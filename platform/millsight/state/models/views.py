@@ -16,7 +16,7 @@ from millsight.state.signals.transform import StateTransform
 from millsight.state.signals.windows import Windows
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
-from millsight.vocabulary import STATES, UNLABELLED
+from millsight.vocabulary import UNLABELLED
 
 if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
@@ -66,15 +66,13 @@ def moments(trace: Trace, hop: int, *, budget: int | None) -> tuple[int, Ints, I
     tried = np.flatnonzero(has_data.any(1))
     if budget:
         rng = np.random.default_rng(0)
-        tried = tried[np.unique(pick(trace.labels[centres[tried]], np.full(len(STATES), budget), rng))]
+        tried = tried[np.unique(pick(trace.labels[centres[tried]], np.full(trace.labels.max() + 1, budget), rng))]
     return first, centres, tried
 
 
 @dataclass(frozen=True)
 class Signal(View):
     """Minutes of signal, with a label for each beat."""
-
-    classes = STATES
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
         transform = StateTransform(**info.transform)
@@ -121,7 +119,7 @@ class Windowed(View):
     form: Literal["image", "features", "level"]
     as_image: bool = False
     """Whether the features are for an image network."""
-    classes, table = STATES, "scalograms"
+    table = "scalograms"
 
     @property
     def _is_slow(self) -> bool:
@@ -134,9 +132,9 @@ class Windowed(View):
         return features[info.config.features](some)
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
-        picked = rows[positions := pick(windows.state_codes(rows), quota, rng)]
+        picked = rows[positions := pick(windows.state_codes(rows, info.all_classes), quota, rng)]
         x = self.inputs(Windows.from_table(picked, StateTransform(**info.transform)), info)
-        return {"x": x, "y": windows.state_codes(picked), "id": positions}
+        return {"x": x, "y": windows.state_codes(picked, info.all_classes), "id": positions}
 
     def classify(self, trace: Trace, info: ModelInfo[Any], classifier: Classifier, *, budget: int | None) -> Prediction:
         transform = StateTransform(**info.transform)

@@ -6,17 +6,19 @@ A *track* is one run of time: a machine's clock, or a single file that has none.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from natsort import natsorted
 
+from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice
 from millsight.state.signals import overlaps
 from millsight.state.signals.grid import longest_bridge_ns, to_grid
 from millsight.state.signals.labels import Labels
+from millsight.state.signals.levels import Levels
 from millsight.state.signals.logs import LogInfo
 from millsight.state.signals.trace import Span, Trace, run_starts
 from millsight.state.signals.transform import StateTransform
@@ -50,6 +52,12 @@ class Block:
 class MachineItem(WorkItem):
     slices: list[Slice[LogInfo]]
     about: list[Block]
+    levels: list[Levels] = field(default_factory=list)
+    """For ``auto``."""
+
+    @property
+    def key(self) -> str:
+        return key(super().key, self.levels)
 
 
 def make_units(
@@ -89,7 +97,7 @@ def narrow(
     kept = []
     for block, slices in _blocks_of(unit):
         if span := needed(block):
-            hold_ns = _hold_ns(slices, transform)
+            hold_ns = slowest_period_ns(slices, transform)
             margin, bridge = margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
             near = [p for p in slices if p.info.first_ns < span[1] + margin and p.info.last_ns >= span[0] - margin]
             if any(p.info.first_ns < span[1] and p.info.last_ns + bridge > span[0] for p in near):
@@ -114,8 +122,8 @@ def _blocks_of(unit: WorkItem) -> Iterator[tuple[Block, list[Slice[LogInfo]]]]:
 def _blocks(
     track: list[Slice[LogInfo]], labels: Labels, transform: StateTransform, since_ns: int | None, until_ns: int | None
 ) -> list[tuple[Block, list[Slice[LogInfo]]]]:
-    machine, clocked, size = track[0].info.machine, track[0].info.clocked, transform.block_ns
-    hold_ns = _hold_ns(track, transform)
+    transform = grid_of(track, transform)
+    clocked, size, hold_ns = track[0].info.clocked, transform.block_ns, slowest_period_ns(track, transform)
     margin = margin_ns(hold_ns, transform)
     files: dict[str, tuple[int, int]] = {}
     near, filled = defaultdict(list), set[int]()
@@ -129,7 +137,7 @@ def _blocks(
         for number in range((first - margin) // size, (last + margin) // size + 1):
             near[number].append(piece)
 
-    marks = labels.of_track(machine if clocked else None, {name: first for name, (first, _) in files.items()})
+    marks = labels.of_track(track, {name: first for name, (first, _) in files.items()})
     blocks = []
     for number in sorted(filled):
         start, end = max(number * size, since_ns or -(2**62)), min((number + 1) * size, until_ns or 2**62)
@@ -155,17 +163,25 @@ def conflicts(unit: WorkItem, transform: StateTransform) -> dict[str, str]:
     reasons: dict[str, str] = {}
     for block, slices in _blocks_of(unit):
         span = {"start_ns": block.start_ns, "end_ns": block.end_ns}
-        reasons |= overlaps.conflicts(slices, **span, lone_hold_ns=_hold_ns(slices, transform))
+        reasons |= overlaps.conflicts(slices, **span, lone_hold_ns=slowest_period_ns(slices, transform))
     return reasons
 
 
+def grid_of(slices: list[Slice[LogInfo]], transform: StateTransform) -> StateTransform:
+    """The transform with the rate and unit at which these logs of one machine are worked on."""
+    fastest = min(filter(None, (piece.info.period_ns for piece in slices)), default=transform.period_ns)
+    return transform.for_logs(fastest, slices[0].info.unit)
+
+
 def assemble(unit: WorkItem, transform: StateTransform) -> list[Trace]:
+    """On the ``grid_of`` its slices."""
+    transform = grid_of(unit.slices, transform)
     traces = (_trace(unit.group, block, slices, transform) for block, slices in _blocks_of(unit))
     return [trace for trace in traces if trace]
 
 
 def _trace(machine: str, block: Block, slices: list[Slice[LogInfo]], transform: StateTransform) -> Trace | None:
-    hold_ns, tick_at = _hold_ns(slices, transform), transform.tick_at
+    hold_ns, tick_at = slowest_period_ns(slices, transform), transform.tick_at
     margin, bridge = margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
     readings = overlaps.join(
         slices, start_ns=block.start_ns - margin, end_ns=block.end_ns + margin, lone_hold_ns=hold_ns
@@ -205,8 +221,7 @@ def _trace(machine: str, block: Block, slices: list[Slice[LogInfo]], transform: 
     return Trace(machine, block.clocked, first, signal, labels, spans) if spans else None
 
 
-def _hold_ns(slices: list[Slice[LogInfo]], transform: StateTransform) -> int:
-    """The period of the slowest logger."""
+def slowest_period_ns(slices: list[Slice[LogInfo]], transform: StateTransform) -> int:
     return max(int(piece.info.period_ns) for piece in slices) or transform.period_ns
 
 

@@ -11,16 +11,21 @@ BRIDGED_PERIODS = 2.5
 """A gap no longer than this many periods, or than ``max_gap_s``, is filled with the reading before it."""
 LATE_PERIODS = 1.75
 """A step longer than this many periods has lost a reading."""
+_LONGEST_PAUSE = 10
+"""In periods."""
 _OTHER_RATE, _STEADY = 5**0.5, 33
 
 
 def typical_period_ns(time_ns: Ints) -> int:
-    """The logger's period, seen through jitter and dropouts; 0 for one reading. Near-round rates become round."""
+    """The logger's period, seen through jitter, dropouts and extra rows; 0 for one reading. It is rounded if near."""
     steps = np.diff(time_ns[: 2**16])
     if not len(steps):
         return 0
     median = np.quantile(steps, 0.5, method="lower")
-    period_s = float(steps[steps <= LATE_PERIODS * median].mean()) / SECOND
+    usual = steps[steps <= LATE_PERIODS * median]
+    if 2 * np.count_nonzero(usual == median) > len(usual):  # a steady clock, so other steps are those of extra rows
+        usual = usual[np.abs(usual - median) <= np.gcd.reduce(usual)]
+    period_s = float(usual.mean()) / SECOND
     for per_second in (True, False):
         value = 1 / period_s if per_second else period_s
         for digits in (1, 2):
@@ -44,6 +49,19 @@ def rate_changes(time_ns: Ints) -> list[int]:
 
 def longest_bridge_ns(period_ns: int, *, max_gap_s: float) -> int:
     return round(max(BRIDGED_PERIODS * period_ns, max_gap_s * SECOND))
+
+
+def with_pauses_held(time_ns: Ints, values: Floats, period_ns: int) -> tuple[Ints, Floats]:
+    """For a logger that keeps no steady beat, such as a polled meter: its reading repeated through each pause."""
+    steps = np.diff(time_ns)
+    pauses = np.flatnonzero((steps > BRIDGED_PERIODS * period_ns) & (steps <= _LONGEST_PAUSE * period_ns))
+    usual = steps[: 2**16][steps[: 2**16] <= LATE_PERIODS * period_ns]
+    if not len(pauses) or period_ns < SECOND or np.mean(np.abs(usual / period_ns - 1) < 0.1) > 0.7:
+        return time_ns, values
+    counts = np.ones(len(time_ns), np.int64)
+    counts[pauses] = steps[pauses] // period_ns
+    repeats = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return time_ns.repeat(counts) + repeats * period_ns, values.repeat(counts)
 
 
 def count_gaps(time_ns: Ints, period_ns: int, *, max_gap_s: float) -> dict[str, int]:

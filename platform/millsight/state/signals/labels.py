@@ -1,4 +1,4 @@
-"""A labels file, placed on the tracks that it speaks of."""
+"""A labels file and the logs' own statuses, placed on the tracks that they speak of."""
 
 import numpy as np
 import polars as pl
@@ -6,32 +6,52 @@ import polars as pl
 from millsight.arrays import Ints
 from millsight.artifacts.slices import Slice
 from millsight.config.settings import SourceSettings
-from millsight.errors import MillsightError
+from millsight.errors import MillsightError, UsageError
 from millsight.readers import read_state_labels
+from millsight.readers.names import listed
 from millsight.readers.sources import source_file
 from millsight.state.signals.logs import LogInfo
 
+MOST_STATES = 32
 _MARK = ("start_ns", "end_ns", "state")
 
 
+def read_labels(url: str, settings: SourceSettings) -> pl.DataFrame:
+    options = settings.model_dump(include={"timezone", "date_order", "state_map"})
+    return read_state_labels(source_file(url), **options)
+
+
 class Labels:
-    def __init__(self, settings: SourceSettings) -> None:
-        self.url, self.model_labelled = settings.labels, False
+    def __init__(self, settings: SourceSettings, slices: list[Slice[LogInfo]], known: tuple[str, ...]) -> None:
+        """``states`` are those that are ``known``, and then any others that the labels name."""
+        self.url = settings.labels
+        rows = read_labels(self.url, settings) if self.url else None
+        named = {status.state for piece in slices for status in piece.info.statuses}
+        self.states = (*known, *sorted(named.union([] if rows is None else rows["state"].unique()) - set(known)))
+        if len(self.states) > MOST_STATES:
+            raise MillsightError(
+                f"The labels name {len(self.states) - len(known):,} states of their own, past the limit of "
+                f"{MOST_STATES - len(known)}: {listed(self.states[len(known) :], most=5)}. Join some with --state-map."
+            )
+        self._codes = {state: code for code, state in enumerate(self.states)}
         self._by_machine: dict[str, Ints] = {}
         self._by_file: dict[str, Ints] = {}
-        if self.url:
-            rows = read_state_labels(source_file(self.url), timezone=settings.timezone, date_order=settings.date_order)
-            self.model_labelled = bool(rows["drafted"].any())
+        self.model_labelled = rows is not None and bool(rows["drafted"].any())
+        if rows is not None:
+            rows = rows.with_columns(pl.col("state").replace_strict(self._codes, return_dtype=pl.Int8))
             names = {name: settings.machine_named(name) for name in rows["machine"].drop_nulls().unique()}
             on_clock = rows.filter(pl.col("file").is_null()).with_columns(pl.col("machine").replace(names))
             self._by_machine = _marks_by("machine", on_clock)
             self._by_file = _marks_by("file", rows.filter(pl.col("file").is_not_null()))
+            if not settings.timezone:
+                self._require_a_zone(on_clock.filter(~pl.col("zoned")), slices)
 
-    def of_track(self, machine: str | None, file_starts: dict[str, int]) -> Ints:
-        """Rows of start, end and state in the track's own time. A track with no clock has no ``machine``."""
-        marks: list[Ints] = [np.empty((0, 3), np.int64)]
-        if machine is not None and machine.casefold() in self._by_machine:
-            marks.append(self._by_machine[machine.casefold()])
+    def of_track(self, track: list[Slice[LogInfo]], file_starts: dict[str, int]) -> Ints:
+        """Rows of start, end and state in the track's own time. The labels file's come last, and so prevail."""
+        statuses = [(each.start_ns, each.end_ns, self._codes[each.state]) for p in track for each in p.info.statuses]
+        marks: list[Ints] = [np.array(statuses, np.int64).reshape(-1, 3)]
+        if track[0].info.clocked and (machine := track[0].info.machine.casefold()) in self._by_machine:
+            marks.append(self._by_machine[machine])
         for name, start in file_starts.items():
             if name.casefold() in self._by_file:
                 marks.append(self._by_file[name.casefold()] + np.array([start, start, 0]))
@@ -57,6 +77,15 @@ class Labels:
         else:
             cause = f"Its `file` is relative to SOURCE, like {sample.file}, and its times count from the file's start."
         return MillsightError(f"No label in {self.url} matches any data. {cause}")
+
+    def _require_a_zone(self, without_zone: pl.DataFrame, slices: list[Slice[LogInfo]]) -> None:
+        """Times with no zone are taken as UTC, which is right only if the logs' are taken so too."""
+        machines = {name.casefold() for name in without_zone["machine"].unique()}
+        if zoned := [piece.file for piece in slices if piece.info.zoned and piece.info.machine.casefold() in machines]:
+            raise UsageError(
+                f"The times in {self.url} have no zone, and those in {min(zoned)} have one. Give the zone of the "
+                "labels' clock with --timezone, such as Europe/Berlin or UTC."
+            )
 
 
 def _marks_by(column: str, rows: pl.DataFrame) -> dict[str, Ints]:

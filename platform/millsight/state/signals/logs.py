@@ -12,7 +12,8 @@ from millsight.artifacts.slices import Slice
 from millsight.errors import UnusableFileError
 from millsight.readers import LogOptions, Readings, read_log, split_log
 from millsight.readers.sources import SourceFile
-from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns
+from millsight.readers.statuses import Status, read_statuses
+from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns, with_pauses_held
 from millsight.state.signals.transform import DAY
 from millsight.tasks.work import Piece, Reduced
 
@@ -27,6 +28,7 @@ class LogInfo:
 
     machine: str
     clocked: bool
+    zoned: bool
     unit: str
     varies: bool
     """Whether the readings of its whole log do."""
@@ -34,6 +36,12 @@ class LogInfo:
     first_ns: int
     last_ns: int
     rows: int
+    statuses: list[Status]
+
+    @property
+    def electrical_unit(self) -> str:
+        """W or A. A trained model takes all other units alike."""
+        return self.unit if self.unit in ("W", "A") else ""
 
 
 @dataclass(frozen=True)
@@ -41,23 +49,30 @@ class LogReader:
     info_type = LogInfo
     options: LogOptions
     max_gap_s: float
+    status_column: str | None
+    state_map: dict[str, str]
 
     def pieces(self, file: SourceFile) -> list[Piece]:
         return list(split_log(file))
 
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
+        column = self.status_column
+        statuses = read_statuses(file, self.options, piece, column=column, state_map=self.state_map) if column else {}
         for readings in read_log(file, self.options, piece):
             if not len(readings.time_ns):
                 yield Reduced(None, {}, readings.counts, readings.notes)
                 continue
             time_ns, values = _without_strays(readings)
             counts = Counter(readings.counts | {"rows_with_a_stray_time": len(readings.time_ns) - len(time_ns)})
-            about = readings.machine, readings.clocked, readings.unit, bool(values.min() < values.max())
+            about = readings.machine, readings.clocked, readings.zoned, readings.unit, bool(values.min() < values.max())
             for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None], strict=True):
                 period_ns = typical_period_ns(time_ns[steady])
-                counts.update(count_gaps(time_ns[steady], period_ns, max_gap_s=self.max_gap_s))
-                for span, arrays in _slices(time_ns[steady], values[steady]):
-                    yield Reduced(LogInfo(*about, period_ns, *span), arrays, dict(counts), readings.notes)
+                held = with_pauses_held(time_ns[steady], values[steady], period_ns)
+                counts.update(count_gaps(held[0], period_ns, max_gap_s=self.max_gap_s))
+                for span, arrays in _slices(*held):
+                    own = statuses.get(readings.machine)
+                    marks = own.between(span[0], span[1] + period_ns) if own else []
+                    yield Reduced(LogInfo(*about, period_ns, *span, marks), arrays, dict(counts), readings.notes)
                     counts.clear()
 
 

@@ -22,7 +22,7 @@ from millsight.tasks.work import Probe, Transform
 SLOWEST_SHARE = 1 / 25
 """A log this much slower than the fleet's median does not get to set the grid."""
 LEAST_RATE_SHARE = 0.7
-_UNITS = {"W": "watts", "A": "amperes", "": "no known unit"}
+_UNITS = {"W": "watts", "A": "amperes", "%": "percent", "": "no known unit"}
 
 
 def moment_ns(text: str, timezone: str | None) -> int:
@@ -108,10 +108,10 @@ def files_asked(
 
 def settle(slices: list[Slice[LogInfo]], settings: PreprocessSettings) -> StateTransform:
     """The commonest unit, and the rate of the slowest machine, so that all of them look alike on the grid."""
-    unit = Counter(piece.info.unit for piece in slices).most_common(1)[0][0]
+    unit = Counter(piece.info.electrical_unit for piece in slices).most_common(1)[0][0]
     periods = defaultdict(list)
     for piece in slices:
-        if piece.info.period_ns and piece.info.unit == unit:
+        if piece.info.period_ns and piece.info.electrical_unit == unit:
             periods[piece.info.machine].append((piece.info.period_ns, piece.info.rows))
     typical = [
         float(np.quantile(period, 0.5, weights=rows, method="inverted_cdf"))
@@ -128,11 +128,16 @@ def fitting(
 ) -> tuple[list[Slice[LogInfo]], dict[str, str]]:
     """The slices that can go on this grid, and the reason for each file, or machine in a file, that cannot."""
     files: dict[str, dict[str, list[Slice[LogInfo]]]] = defaultdict(lambda: defaultdict(list))
+    units: dict[str, Counter[str]] = defaultdict(Counter)
     for piece in slices:
         files[piece.file][piece.info.machine].append(piece)
+        units[piece.info.machine][piece.info.unit] += piece.info.rows
     kept, rejects = [], {}
     for file, machines in files.items():
-        reasons = {name: _misfit(own, transform, settings, needed_by) for name, own in machines.items()}
+        reasons = {
+            name: _misfit(own, transform, settings, needed_by, max(sorted(units[name]), key=units[name].__getitem__))
+            for name, own in machines.items()
+        }
         if all(reasons.values()):
             rejects[file] = next(iter(reasons.values()))
         else:
@@ -141,21 +146,26 @@ def fitting(
     return kept, rejects
 
 
-def _misfit(slices: list[Slice[LogInfo]], transform: StateTransform, settings: SourceSettings, needed_by: str) -> str:
+def _misfit(
+    slices: list[Slice[LogInfo]], transform: StateTransform, settings: SourceSettings, needed_by: str, usual_unit: str
+) -> str:
+    """``usual_unit`` is that of most of this machine's readings."""
     info = slices[0].info
     rate_hz = max((SECOND / period for piece in slices if (period := piece.info.period_ns)), default=0)
     if conflict := next(filter(None, (piece.conflict for piece in slices)), None):
         return conflict
-    if info.unit != transform.unit:
+    unit, needed = (info.unit, usual_unit) if transform.own_rates_hz else (info.electrical_unit, transform.unit)
+    if unit != needed:
+        other = f"most of {info.machine}'s data" if transform.own_rates_hz else needed_by
         return (
-            f"is in {_UNITS[info.unit]}, and {needed_by} is in {_UNITS[transform.unit]}; "
+            f"is in {_UNITS[info.unit]}, and {other} is in {_UNITS[needed]}; "
             "choose another column with --columns, or give its unit with --unit"
         )
     if not info.clocked and (settings.since or settings.until):
         return "has no clock, which --since and --until need"
     if not rate_hz:
         return "has a single reading"
-    if rate_hz < LEAST_RATE_SHARE * transform.rate_hz:
+    if rate_hz < LEAST_RATE_SHARE * transform.rate_hz and not transform.own_rates_hz:
         return (
             f"is sampled at {rate_hz:.4g} Hz, and {needed_by} needs {transform.rate_hz:.4g} Hz; "
             f"preprocess and train with --grid-hz {rate_hz:.4g} to use it"

@@ -43,7 +43,7 @@ class Trace:
     signal: Floats
     """Shape (ticks,); NaN where there is no data."""
     labels: Ints
-    """Positions in ``STATES``. ``UNLABELLED`` wherever there is no data or no span."""
+    """Positions in the transform's ``states``. ``UNLABELLED`` wherever there is no data or no span."""
     spans: list[Span]
     """In order. Signal outside them is only context: it belongs to the neighbouring blocks."""
 

@@ -8,10 +8,12 @@ import pywt
 from millsight.config.checking import Checked
 from millsight.config.settings import PreprocessSettings
 from millsight.errors import UsageError
+from millsight.vocabulary import STATES
 
 SECOND = 1_000_000_000
 QUARTER_HOUR = 900 * SECOND
-DAY = 86_400 * SECOND
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 _BLOCK_TICKS = 2**21
 CONTEXT_STEPS = 416
 """How far beyond a block its signal is kept, for a model to look at."""
@@ -44,6 +46,12 @@ class StateTransform(Checked):
     columns: tuple[str, ...] | None = None
     file_rate_hz: float | None = None
     file_unit: str | None = None
+    states: tuple[str, ...] = STATES
+    """A label's code is its position here."""
+    own_rates_hz: tuple[float, float] | None = None
+    """If set, each machine keeps its own unit, and its own rate as far as that lies between these."""
+    context_s: float = 0
+    """The least that ``context`` spans."""
 
     @classmethod
     def derive(cls, settings: PreprocessSettings, *, rate_hz: float, unit: str) -> Self:
@@ -67,6 +75,13 @@ class StateTransform(Checked):
             **settings.model_dump(include={"max_gap_s", "scales", "wavelet", "columns"}),
         )
 
+    def for_logs(self, period_ns: int, unit: str) -> Self:
+        """Itself, unless each machine keeps its own rate and unit."""
+        if not self.own_rates_hz:
+            return self
+        slowest, fastest = self.own_rates_hz
+        return self.model_copy(update={"rate_hz": min(max(SECOND / period_ns, slowest), fastest), "unit": unit})
+
     @property
     def period_ns(self) -> int:
         return round(SECOND / self.rate_hz)
@@ -88,7 +103,7 @@ class StateTransform(Checked):
     @property
     def context(self) -> int:
         """In ticks."""
-        return max(CONTEXT_STEPS * self.step, self.window + self.taps)
+        return max(CONTEXT_STEPS * self.step, self.window + self.taps, round(self.context_s * self.rate_hz))
 
     @property
     def block_ns(self) -> int:

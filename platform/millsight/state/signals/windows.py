@@ -9,7 +9,6 @@ from millsight.arrays import Floats, Ints
 from millsight.state.signals.filtering import filtered_windows
 from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform, kept_times
-from millsight.vocabulary import STATES
 
 STORED_PER_STATE = 400
 """In each block of each machine."""
@@ -44,7 +43,7 @@ def to_table(traces: list[Trace], transform: StateTransform) -> pl.DataFrame | N
     hop, tables = transform.window // 4, []
     for trace in traces:
         candidates = np.arange(-trace.start_tick % hop, len(trace.signal), hop)
-        of_state = (candidates[trace.labels[candidates] == code] for code in range(len(STATES)))
+        of_state = (candidates[trace.labels[candidates] == code] for code in range(len(transform.states)))
         centres = np.sort(np.concatenate([each[:: max(1, -(-len(each) // STORED_PER_STATE))] for each in of_state]))
         if len(centres):
             windows = Windows.around(trace.signal, centres, transform)
@@ -53,7 +52,7 @@ def to_table(traces: list[Trace], transform: StateTransform) -> pl.DataFrame | N
                 "group": trace.machine,
                 "file": [trace.spans[index].file for index in spans],
                 "centre_ns": (trace.start_tick + centres) * transform.period_ns,
-                "state": np.array(STATES)[trace.labels[centres]],
+                "state": np.array(transform.states)[trace.labels[centres]],
                 "level": windows.level,
                 "log_magnitude": windows.log_magnitude.reshape(len(centres), -1),
             }
@@ -61,8 +60,8 @@ def to_table(traces: list[Trace], transform: StateTransform) -> pl.DataFrame | N
     return pl.concat(tables) if tables else None
 
 
-def state_codes(rows: pl.DataFrame) -> Ints:
-    return rows["state"].cast(pl.Enum(STATES)).to_physical().to_numpy().astype(np.int64)
+def state_codes(rows: pl.DataFrame, states: tuple[str, ...]) -> Ints:
+    return rows["state"].cast(pl.Enum(states)).to_physical().to_numpy().astype(np.int64)
 
 
 def pictures(windows: Windows) -> Floats:

@@ -1,5 +1,6 @@
 """The wear task's rules for its history, which is keyed by tool and cut."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.staging import Result
 from millsight.tasks.history import (
     Change,
+    Concluded,
     Past,
     Plan,
     Predicted,
@@ -23,8 +25,9 @@ from millsight.tasks.history import (
 )
 from millsight.tasks.protocol import Task
 from millsight.tasks.work import Job, WorkItem
+from millsight.training.metrics import Tally, metrics
 from millsight.training.model import Model
-from millsight.vocabulary import UNLABELLED
+from millsight.vocabulary import STAGES, UNLABELLED
 from millsight.wear.answers import life
 from millsight.wear.history import planning, records
 from millsight.wear.history.records import ANSWERS, CUTS, LATEST, SCHEMA
@@ -60,9 +63,9 @@ class WearRecorder:
     def plan(self, source: Source, past: Past) -> Plan:
         return planning.plan(self.scoring, source, past)
 
-    def predict(self, unit: WorkItem, model: Model) -> Predicted:
+    def predict(self, unit: WorkItem, load: Callable[[], Model]) -> Predicted:
         """Stored statistics stand in for the earlier cuts, and so give the tool its baseline."""
-        scoring, transform = self.scoring, WearTransform(**self.scoring.transform)
+        scoring, transform, model = self.scoring, WearTransform(**self.scoring.transform), load()
         (new,), stored = self.task.assemble(unit, scoring.transform), records.read(scoring.staging, unit.stored)
         earlier = stored.filter(records.is_readable(transform), ~pl.col("cut").is_in(new.cuts.tolist()))
         predictions = self.task.predict([_with_earlier(new, earlier)], model, scoring.settings, budget=None)
@@ -98,12 +101,15 @@ class WearRecorder:
         own, earlier = [part for part in parts if part.table == CUTS], past.table(LATEST)
         return [Job(key("conclude", names_of(own), self._limit_um), cost_of(earlier), Conclusion(own, earlier))]
 
-    def conclude(self, item: Conclusion) -> Result:
+    def conclude(self, item: Conclusion) -> Concluded:
         staging = self.scoring.staging
         latest = records.latest(staging, item.cuts, item.latest)
         is_retired = pl.col("tool").str.contains(f"^{records.RETIRED}$")
         tools = life.tool_table(latest[ANSWERS.names()], limit_um=self._limit_um, is_retired=is_retired)
-        return Result(parts=[staging.put_table("tools", tools), staging.put_table(LATEST, latest)])
+        return Concluded(parts=[staging.put_table("tools", tools), staging.put_table(LATEST, latest)])
+
+    def scores(self, tally: Tally) -> dict[str, Any]:
+        return metrics(tally, STAGES)
 
     @property
     def _limit_um(self) -> float:

@@ -11,7 +11,6 @@ from millsight.arrays import Batch, Floats, Ints
 from millsight.errors import MillsightError
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
-from millsight.vocabulary import STAGES
 from millsight.wear.models.baseline import baseline_of
 from millsight.wear.models.regression import Method
 from millsight.wear.signals import samples
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 class Windows(View):
     """The wear paper's sample: 100 consecutive windows of one cut."""
 
-    classes, scored_samples = STAGES, 1000
+    scored_samples = 1000
     regression: Method | None = None
 
     def check(self, info: ModelInfo[Any]) -> None:
@@ -64,7 +63,6 @@ class WholeCuts(View):
 
     features: Callable[[History], Floats]
     regression: Method | None
-    classes = STAGES
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
         history = samples.from_table(rows, WearTransform(**info.transform))

@@ -15,7 +15,7 @@ EARLIEST, LATEST = -(2**61), 2**62
 
 @dataclass(frozen=True)
 class Spans:
-    """Half-open spans in nanoseconds, in order and apart from each other."""
+    """Half-open spans in nanoseconds, in order. None overlaps another."""
 
     starts: Ints
     ends: Ints

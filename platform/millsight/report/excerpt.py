@@ -1,0 +1,105 @@
+"""A fleet's tables for its page: of the whole history, or of a period and the one before it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from millsight.artifacts.artifact import Artifact, read_parquet
+from millsight.config.settings import ScoreSettings
+from millsight.errors import MillsightError, UsageError
+from millsight.state.answers import energy, machines, shifts, timeline
+from millsight.state.answers.runs import is_logged
+from millsight.state.history.deriving import TOTALS
+from millsight.state.history.merging import RUNS
+from millsight.state.signals.selection import span_asked
+from millsight.state.signals.spans import Spans
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    settings: ScoreSettings
+    machines: pl.DataFrame
+    daily: pl.DataFrame
+    shifts: pl.DataFrame | None
+    """Format 1 has none."""
+    span: Span | None = None
+    """In nanoseconds, if it is not the whole history."""
+    before: Excerpt | None = None
+
+    @property
+    def zone(self) -> str:
+        return self.settings.timezone or "UTC"
+
+    @property
+    def times(self) -> tuple[datetime, datetime] | None:
+        return self.span and (_moment(self.span[0]), _moment(self.span[1]))
+
+    def within(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose ``start`` and ``end`` reach into it."""
+        if not self.span:
+            return rows
+        return rows.filter(pl.col("end").dt.epoch("ns") > self.span[0], pl.col("start").dt.epoch("ns") < self.span[1])
+
+
+def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
+    settings = ScoreSettings.of_results(stored.manifest.settings)
+    if not (since or until):
+        rows, daily = stored.table("machines"), stored.table("daily")
+        if stored.parts("shifts"):
+            return Excerpt(settings, rows, daily, stored.table("shifts"))
+        period = pl.col("logged_hours") + pl.col("no_data_hours")
+        rows = rows.with_columns(period_hours=period, coverage=pl.col("logged_hours") / period, fed_back_kwh=0)
+        return Excerpt(settings, rows, daily, None)
+    if not stored.parts(TOTALS):
+        raise MillsightError(f"{stored.folder} has format version 1. Score into it once, to report on a period.")
+    totals = stored.table(TOTALS).filter(is_logged()).drop_nulls("day")
+    if totals.is_empty():
+        raise UsageError(f"--since and --until need logs with a clock, and {stored.folder} has none.")
+    first, last = totals.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
+    start, end = span_asked(settings.model_copy(update={"since": since, "until": until}))
+    span = (first if start is None else start, last if end is None else end)
+    before = _between(stored, totals, _span_before(span, settings), settings, None) if span[0] < span[1] else None
+    if span[0] >= span[1] or not (found := _between(stored, totals, span, settings, before)):
+        logged_from, logged_to = (_moment(ns).astimezone(ZoneInfo(settings.timezone or "UTC")) for ns in (first, last))
+        raise UsageError(f"Nothing was logged in that time. The history runs from {logged_from:%F} to {logged_to:%F}.")
+    return found
+
+
+def _between(
+    stored: Artifact, totals: pl.DataFrame, span: Span, settings: ScoreSettings, before: Excerpt | None
+) -> Excerpt | None:
+    """The stored totals serve, but for a day that the span cuts, which is added up again from its runs."""
+    start, end = span
+    first, last = pl.col("first_ns"), pl.col("last_ns")
+    is_cut = pl.any_horizontal((first < edge) & (last > edge) for edge in span).any().over("machine", "day")
+    cut = {(machine, str(day)) for machine, day in totals.filter(is_cut)["machine", "day"].rows()}
+    tables = [totals.filter(~is_cut, first >= start, last <= end)]
+    for part in stored.parts(RUNS):
+        if (part.group, part.period) in cut:
+            runs = timeline.without_flicker(read_parquet(stored.url(part)), min_state_s=settings.min_state_s)
+            tables.append(energy.totals(Spans.of([start], [end]).cut(runs), settings))
+    if (inside := pl.concat(tables)).is_empty():
+        return None
+    spans = machines.periods_of(totals).with_columns(first.clip(start), last.clip(None, end)).filter(first < last)
+    by_shift = shifts.by_shift(inside, spans, settings)
+    rows = machines.machines(inside, spans, by_shift, settings)
+    shown = max(start, spans["first_ns"].min()), spans["last_ns"].max()  # type: ignore[type-var]
+    return Excerpt(settings, rows, energy.daily(inside, settings.tariff), by_shift, shown, before)  # type: ignore[arg-type]
+
+
+def _span_before(span: Span, settings: ScoreSettings) -> Span:
+    """As many calendar months or, failing that, as long on the plant's clock."""
+    start, end = (_moment(ns).astimezone(ZoneInfo(settings.timezone or "UTC")) for ns in span)
+    earlier = start - (end - start)
+    if start.day == end.day == 1 and start.time() == end.time():
+        year, month = divmod(2 * (12 * start.year + start.month) - (12 * end.year + end.month) - 1, 12)
+        earlier = start.replace(year=year, month=month + 1)
+    return round(earlier.timestamp() * 1e6) * 1000, span[0]
+
+
+def _moment(ns: int) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)

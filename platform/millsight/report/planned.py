@@ -1,0 +1,119 @@
+"""A fleet's shifts and stops, and how a period compares with the one before."""
+
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from millsight.artifacts.artifact import Artifact, read_parquet
+from millsight.report.blocks import Block, Section, Table
+from millsight.report.excerpt import Excerpt
+from millsight.report.wording import UNKNOWN, dates, duration, figures, headed, local, number, percent
+from millsight.state.answers.runs import total
+from millsight.state.answers.shifts import share_of_planned
+
+MOST_STOPS = 20
+_OUTSIDE = "Outside planned time"
+
+
+def comparison(now: Excerpt) -> Section:
+    title = "Beside the period before"
+    if not now.times:
+        return Section(title)
+    if not (now.before and now.before.times):
+        return Section(title, ["Nothing was logged in the period before."])
+    currency, hours = now.settings.tariff.currency, pl.sum("logged_hours")
+    measures: dict[str, tuple[pl.Expr, Callable[[float | None], str]]] = {
+        "Utilisation": (pl.sum("cutting_hours") / hours, percent),
+        "Coverage": (fleet_share("coverage", "period_hours"), percent),
+        "Availability": (fleet_share("availability", "planned_hours"), percent),
+        "Working": (pl.sum("cutting_hours"), partial(number, unit="h")),
+        "Energy": (total("energy_kwh"), partial(number, unit="kWh")),
+        "Energy while not working": (total("non_cutting_energy_kwh"), partial(number, unit="kWh")),
+        "Energy outside planned time": (total("unplanned_energy_kwh"), partial(number, unit="kWh")),
+        "Cost": (total("cost"), partial(number, unit=currency)),
+    }
+    rows = []
+    for name, (measure, shown) in measures.items():
+        new, old = (each.machines.select(measure).item() for each in (now, now.before))
+        if new or old:
+            change = (
+                UNKNOWN
+                if None in (new, old)
+                else f"{100 * (new - old):+.1f} points"
+                if shown is percent
+                else _rise(new, old)
+            )
+            rows.append((name, shown(new), shown(old), change))
+    headings = "", dates(*now.times, now.zone), f"Before: {dates(*now.before.times, now.zone)}", "Change"
+    return Section(title, [Table(dict(zip(headings, zip(*rows, strict=True), strict=True)))])
+
+
+def fleet_share(share: str, of: str) -> pl.Expr:
+    return (pl.col(share) * pl.col(of)).sum() / pl.sum(of)
+
+
+def _rise(new: float, old: float) -> str:
+    return f"{new / old - 1:+.1%}" if old else UNKNOWN
+
+
+def shifts(now: Excerpt) -> Section:
+    if now.shifts is None or now.shifts.is_empty():
+        return Section("Shifts")
+    if not now.settings.has_calendar:
+        lead = "No shifts are set, so all time counts as planned. The plant's file takes them."
+        return Section("Shifts", [lead])
+    hours = pl.sum("planned_hours", "logged_hours", "working_hours")
+    rows = now.shifts.group_by("shift").agg(hours, total("energy_kwh"), total("cost"))
+    rows = rows.sort(pl.col("shift").cast(pl.Enum(now.settings.shifts or rows["shift"].drop_nulls())), nulls_last=True)
+    shares = {"Availability": "working_hours", "Coverage": "logged_hours"}
+    columns = {
+        "Shift": list(rows["shift"].fill_null(_OUTSIDE)),
+        **figures(rows, {"planned_hours": "Planned, h", "working_hours": "Working, h"}),
+        **{
+            name: list(map(percent, rows.select(share_of_planned(pl.col(of))).to_series()))
+            for name, of in shares.items()
+        },
+        **figures(rows, {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)}),
+    }
+    lead = "Availability is the share of planned time spent working, and coverage the share that was logged."
+    return Section("Shifts", [lead, Table(columns)])
+
+
+def stops(stored: Artifact, now: Excerpt) -> Section:
+    """The table may be far larger than memory, so each part is boiled down by itself."""
+    sums, longest, rank = [], [], pl.coalesce("planned_s", "duration_s")
+    for part in stored.parts("stops"):
+        rows = now.within(read_parquet(stored.url(part)))
+        sums.append(rows.group_by("short").agg(pl.len(), pl.sum("duration_s"), total("energy_kwh"), total("cost")))
+        longest.append(rows.filter(rank > 0).top_k(MOST_STOPS, by=rank))
+    if not any(map(len, sums)):
+        return Section("Stops")
+    kinds = (
+        pl.concat(sums)
+        .group_by("short")
+        .agg(pl.sum("len"), total("energy_kwh"), total("cost"), hours=pl.sum("duration_s") / 3600)
+        .sort("short")
+    )
+    limit, priced = (
+        duration(now.settings.short_stop_s),
+        {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)},
+    )
+    overview = {
+        "Stops": [f"Under {limit}" if is_short else f"{limit} or more" for is_short in kinds["short"]],
+        "Count": list(map(number, kinds["len"])),
+        **figures(kinds, {"hours": "Hours"} | priced),
+    }
+    blocks: list[Block] = ["A stop is logged time between one spell of work and the next.", Table(overview)]
+    if len(top := pl.concat(longest).sort(rank, "machine", descending=[True, False]).head(MOST_STOPS)):
+        began = [
+            local(at, now.zone) if at else f"{file}, at {s:,.0f} s"
+            for at, file, s in top["start", "file", "start_s"].rows()
+        ]
+        columns = {"Machine": list(top["machine"]), "From": began, "Length": list(map(duration, top["duration_s"]))}
+        if now.settings.has_calendar:
+            columns["In planned time"] = [
+                UNKNOWN if seconds is None else duration(seconds) for seconds in top["planned_s"]
+            ]
+        blocks += ["Those that took the most planned time:", Table(columns | figures(top, priced), 2)]
+    return Section("Stops", blocks)

@@ -1,0 +1,100 @@
+"""Each machine's history in one row, and what its logs leave unsaid."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from millsight.config.settings import ScoreSettings
+from millsight.readers.names import listed
+from millsight.state.answers.energy import DRAWN, worth
+from millsight.state.answers.runs import hours_if, is_logged, is_working, total
+from millsight.state.answers.shifts import share_of_planned
+from millsight.state.answers.timeline import as_time
+from millsight.state.signals.transform import DAY, HOUR
+
+LEAST_COVERAGE = 0.9
+"""With less, a utilisation may mislead."""
+_SILENCE = HOUR, 4 * DAY
+"""A logger is taken to have died after half as long again as its longest gap, within these bounds."""
+
+
+def periods_of(totals: pl.DataFrame) -> pl.DataFrame:
+    """From each machine's first reading to the fleet's last. Both are null for one with no clock."""
+    own = totals.filter(is_logged()).group_by("machine").agg(pl.min("first_ns"), pl.max("last_ns"))
+    return own.with_columns(last_ns=pl.when(pl.col("first_ns").is_not_null()).then(pl.max("last_ns")))
+
+
+def machines(
+    totals: pl.DataFrame, periods: pl.DataFrame, shifts: pl.DataFrame, settings: ScoreSettings
+) -> pl.DataFrame:
+    """The most wasteful comes first. What the columns call cutting is any state that counts as working."""
+    working, is_planned = is_working(settings), pl.col("shift").is_not_null()
+    sums = (
+        totals.with_columns(
+            non_cutting_energy_kwh=DRAWN * ~working,
+            unplanned_energy_kwh=pl.when(pl.col("date").is_not_null()).then(DRAWN * ~is_planned),
+        )
+        .group_by("machine")
+        .agg(
+            *map(total, ("energy_kwh", "fed_back_kwh", "non_cutting_energy_kwh", "unplanned_energy_kwh")),
+            logged_hours=hours_if(is_logged()),
+            no_data_hours=hours_if(~is_logged()),
+            cutting_hours=hours_if(working),
+            worked_as_planned=hours_if(working & is_planned),
+            off_clock=hours_if(pl.col("date").is_null()),
+            heard_ns=pl.max("last_ns"),
+            longest_gap_ns=pl.max("longest_gap_ns").fill_null(0),
+        )
+    )
+    planned = shifts.group_by("machine").agg(pl.sum("planned_hours"))
+    period = ((pl.col("last_ns") - pl.col("first_ns")) / HOUR).fill_null(0) + pl.col("off_clock").fill_null(0)
+    is_silent = pl.col("last_ns") - pl.col("heard_ns") > (1.5 * pl.col("longest_gap_ns")).clip(*_SILENCE)
+    rows = (
+        periods.join(sums, "machine", "left")
+        .with_columns(pl.col("logged_hours", "no_data_hours", "cutting_hours", "worked_as_planned").fill_null(0))
+        .join(planned, "machine", "left")
+        .select(
+            "machine",
+            "logged_hours",
+            "no_data_hours",
+            "cutting_hours",
+            (pl.col("cutting_hours") / pl.col("logged_hours")).fill_nan(None).alias("utilisation"),
+            period.alias("period_hours"),
+            (pl.col("logged_hours") / period).clip(0, 1).alias("coverage"),
+            "planned_hours",
+            share_of_planned(pl.col("worked_as_planned")).alias("availability"),
+            "energy_kwh",
+            *worth(pl.col("energy_kwh"), settings.tariff),
+            "non_cutting_energy_kwh",
+            *worth(pl.col("non_cutting_energy_kwh"), settings.tariff, "non_cutting_"),
+            "unplanned_energy_kwh",
+            "fed_back_kwh",
+            silent_since=pl.when(is_silent).then(as_time("heard_ns")),
+        )
+    )
+    return rows.sort(
+        "non_cutting_energy_kwh", "utilisation", "machine", descending=[True, False, False], nulls_last=True
+    )
+
+
+def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
+    """The loggers that have died, and the others that leave much of the time out."""
+
+    def local(moment: datetime) -> str:
+        return f"{moment.astimezone(ZoneInfo(settings.timezone or 'UTC')):%Y-%m-%d %H:%M}"
+
+    rows, notes = rows.sort("machine"), []
+    if silent := [f"{name} since {local(at)}" for name, at in rows["machine", "silent_since"].drop_nulls().rows()]:
+        notes.append(
+            f"Silent while other machines logged on: {listed(silent, most=10)}. Check whether the logger has died."
+        )
+    patchy = rows.filter(pl.col("coverage") < LEAST_COVERAGE, pl.col("silent_since").is_null())
+    if len(patchy):
+        name, coverage, share = patchy.sort("coverage")["machine", "coverage", "utilisation"].row(0)
+        notes.append(
+            f"The logs of {listed(patchy['machine'].to_list(), most=10)} cover under {LEAST_COVERAGE:.0%} of the time, "
+            f"and utilisation counts logged time only. If {name} stood still while its logger was silent, it worked "
+            f"{share * coverage:.0%} of the time, not {share:.0%}."
+        )
+    return notes

@@ -1,0 +1,56 @@
+"""The built-in model: off, idle or working by each machine's own levels, at its own rate and in its own unit."""
+
+import numpy as np
+
+from millsight.arrays import Bools, Floats
+from millsight.config.settings import PreprocessSettings
+from millsight.state.models.views import Prediction
+from millsight.state.signals.levels import Levels
+from millsight.state.signals.trace import Trace, run_starts
+from millsight.state.signals.transform import HOUR, SECOND, StateTransform
+from millsight.vocabulary import AUTO_STATES
+
+TRANSFORM = StateTransform.derive(PreprocessSettings(), rate_hz=1, unit="").model_copy(
+    update={"states": AUTO_STATES, "own_rates_hz": (1, 4), "context_s": HOUR / SECOND}
+)
+"""A slow meter's reading holds until its next, on a grid of seconds. A fast meter's ripple is averaged away."""
+_DIP_NS, _DIP_READINGS = (30 * SECOND, HOUR // 2), 2
+"""The longest dip that is bridged: so many readings, within these bounds."""
+
+
+def classify(trace: Trace, levels: list[Levels], transform: StateTransform, *, meter_period_ns: int) -> Prediction:
+    """The states are positions in ``AUTO_STATES``. Each of ``levels`` holds until the next does."""
+    states, confidence = np.zeros(len(trace.signal), np.int8), np.zeros(len(trace.signal), np.float32)
+    longest_dip = np.clip(_DIP_READINGS * meter_period_ns, *_DIP_NS) / transform.period_ns
+    for each in in_force(levels, trace):
+        held = slice(
+            max(transform.tick_at(each.valid_from_ns) - trace.start_tick, 0) if each.valid_from_ns else 0, None
+        )
+        signal = trace.signal[held]
+        states[held], confidence[held] = signal >= (each.off_below or -np.inf), 0.5
+        if each.working_above is not None:
+            states[held][_is_working(trace.signal, each.working_above, each.resolution, longest_dip)[held]] = 2
+            confidence[held] = _confidence(signal, each.working_above)
+    return Prediction(0, 1, states, confidence)
+
+
+def in_force(levels: list[Levels], trace: Trace) -> list[Levels]:
+    """A log with no clock has the first."""
+    return levels if trace.clocked else levels[:1]
+
+
+def _is_working(signal: Floats, threshold: float, resolution: float, longest_dip: float) -> Bools:
+    """A short dip of one step of a coarse meter is rounding, and not a stop."""
+    is_above = signal > threshold
+    starts = run_starts(is_above.view(np.int8))
+    lengths = np.diff(starts, append=len(signal))
+    is_bridged = (lengths <= longest_dip) & (np.minimum.reduceat(signal, starts) + resolution > threshold)
+    is_bridged[[0, -1]] = False
+    return np.repeat(is_above[starts] | is_bridged, lengths)
+
+
+def _confidence(signal: Floats, threshold: float) -> Floats:
+    """A half at the threshold, and near one at half or twice it."""
+    ratio = signal / np.float32(max(threshold, 1e-12))
+    nearness = np.minimum(ratio, 1 / ratio.clip(1)).clip(0)
+    return np.asarray(1 - np.square(nearness * nearness) / 2)
