@@ -37,6 +37,7 @@ SEEN_CASES = ("case01", "case04", "case07")
 START_NS = int(START.timestamp()) * SECOND
 CUTTING = STATES.index("cutting")
 CODES = pl.col("state").replace_strict(STATES, range(len(STATES)))
+NAMES = pl.col("state").replace_strict(range(len(STATES)), STATES)
 FLEETS = {"mills": simulate_machine, "lathes": simulate_lathe}
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -133,7 +134,7 @@ def write_labels(path, machines, rate_hz):
         edges = START_NS + np.append(starts, len(states)) * round(SECOND / rate_hz)
         rows = {"start_ns": edges[:-1], "end_ns": edges[1:], "state": states[starts], "drafted": is_drafted[starts]}
         sheets.append(pl.DataFrame(rows | {"machine": name, "file": None, "confidence": None}))
-    path.write_bytes(sheet.to_csv(sheet.tidy(pl.concat(sheets).filter(pl.col("state") >= 0))))
+    path.write_bytes(sheet.to_csv(sheet.tidy(pl.concat(sheets).filter(pl.col("state") >= 0).with_columns(NAMES))))
 
 
 def correct(folder, truths, *, minutes, rate_hz):
@@ -147,7 +148,7 @@ def correct(folder, truths, *, minutes, rate_hz):
         checked[stretch["machine"]][start:end] = taken[stretch["machine"]] <= minutes
     rows, whole, only = sheet.read(str(folder / "drafted.csv"), PreprocessSettings()), {}, {}
     for name, truth in truths.items():
-        marks = rows.filter(machine=name).select(pl.col("start_ns", "end_ns") - START_NS, "state").rows()
+        marks = rows.filter(machine=name).select(pl.col("start_ns", "end_ns") - START_NS, CODES).rows()
         whole[name] = np.where(checked[name], truth, painted(marks, len(truth), rate_hz / SECOND)), ~checked[name]
         only[name] = np.where(checked[name], truth, UNLABELLED), ~checked[name]
     write_labels(folder / "corrected.csv", whole, rate_hz)

@@ -72,14 +72,16 @@ def spells(outcome):
     return rows.agg(pl.first("machine", "state", "start"), pl.last("end"), pl.sum("energy_kwh"))
 
 
-def assert_same_tables(outcome, other, tables=("intervals", "daily", "machines", "profile", "alerts")):
+def assert_same_tables(
+    outcome, other, tables=("intervals", "daily", "machines", "profile", "alerts", "shifts", "stops")
+):
     for name in tables:
         assert_frame_equal(outcome.table(name), other.table(name), rel_tol=1e-4, abs_tol=1e-6)
 
 
 def assert_same_timeline(outcome, other):
     assert_frame_equal(spells(outcome), spells(other), rel_tol=1e-4, abs_tol=1e-6)
-    assert_same_tables(outcome, other, ("daily", "machines"))
+    assert_same_tables(outcome, other, ("daily", "machines", "shifts", "stops"))
     assert_is_whole(outcome)
 
 
@@ -88,4 +90,6 @@ def assert_is_whole(outcome):
     intervals = outcome.table("intervals")
     assert intervals.select((pl.col("start") == pl.col("end").shift()).over("machine").all()).item()
     assert outcome.table("daily")["energy_kwh"].sum() == pytest.approx(intervals["energy_kwh"].sum())
+    idle_hours = outcome.table("daily").filter(~pl.col("state").is_in(["cutting", "working", "no_data"]))["hours"].sum()
+    assert outcome.table("stops")["duration_s"].sum() / 3600 == pytest.approx(idle_hours, rel=0.01)
     assert len(pl.read_parquet(f"{outcome.output.folder}/intervals")) == len(intervals)

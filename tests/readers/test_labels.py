@@ -45,8 +45,8 @@ def test_both_forms_in_one_file(write):
         "m2,b.csv,0.5,2,,,S2,Ann,\n"
     )
     assert read_state_labels(file, timezone="Europe/Berlin").rows() == [
-        ("m1", None, NOON, NOON + HOUR, 4, True),
-        (None, "b.csv", 5 * 10**8, 2 * 10**9, 2, False),
+        ("m1", None, NOON, NOON + HOUR, "air_cutting", True, False),
+        (None, "b.csv", 5 * 10**8, 2 * 10**9, "standby", False, False),
     ]
 
 
@@ -58,7 +58,9 @@ def test_spreadsheet_dates_and_epochs(write):
         CLOCKED + "7,1710417600,1710421200,off\n",
         CLOCKED + "7,45365.5,45365.5416666667,off\n",
     ):
-        assert read_state_labels(write(content), timezone=None).rows() == [("7", None, NOON, NOON + HOUR, 0, False)]
+        assert read_state_labels(write(content), timezone=None).drop("zoned").rows() == [
+            ("7", None, NOON, NOON + HOUR, "off", False)
+        ]
 
 
 def test_labels_through_the_repeated_hour(write):
@@ -71,7 +73,8 @@ def test_labels_through_the_repeated_hour(write):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ("m,2024-01-01 10:00,2024-01-01 11:00,milling", "unknown state 'milling'"),
+        ("m,2024-01-01 10:00,2024-01-01 11:00,cuting", "'cuting' looks like cutting"),
+        ("m,2024-01-01 10:00,2024-01-01 11:00,2", "row 1, the state '2' is no name.*--state-map"),
         ("m,2024-01-01 10:00,2024-01-01 12:00,off\nm,2024-01-01 11:00,2024-01-01 11:30,S5", "rows 1 and 2 overlap"),
         ("m,2024-01-01 10:00,2024-01-01 09:00,off", "ends before"),
         ("m,2024-01-01 10:00,,off", "lacks a start or an end"),

@@ -144,8 +144,10 @@ def test_each_sample_gets_the_label_of_its_moment(log, tmp_path, seed):
     samples = millsight.preprocess(*call, labels=tmp_path / "labels.csv", timezone="Asia/Kolkata").table("samples")
     np.testing.assert_array_equal(np.concatenate(samples["labels"].to_list()), expected)
     np.testing.assert_allclose(np.concatenate(samples["signal"].to_list()), log["power_w"], rtol=1e-6)
-    with pytest.raises(millsight.MillsightError, match="Check --timezone"):
+    with pytest.raises(millsight.MillsightError, match=r"have no zone.*--timezone"):
         millsight.preprocess(*call, labels=tmp_path / "labels.csv")
+    with pytest.raises(millsight.MillsightError, match="Check --timezone"):
+        millsight.preprocess(*call, labels=tmp_path / "labels.csv", timezone="UTC")
 
 
 def test_the_fast_models_tiles_leave_no_seam(state_dataset, monkeypatch):

@@ -175,4 +175,4 @@ class Artifact:
         """A whole table, in memory."""
         if not self.parts(name):
             raise MillsightError(f"{self.folder} has no table {name!r}; it has {', '.join(self.tables)}.")
-        return pl.concat(storage.in_threads(read_parquet, map(self.url, self.parts(name))))
+        return pl.concat(storage.in_threads(read_parquet, map(self.url, self.parts(name))), how="diagonal")

@@ -205,7 +205,7 @@ def _instants(table: pl.DataFrame, options: LogOptions) -> dict[str, pl.Series]:
         raise UnusableFileError(
             f"data row {at // 2 + 1} has {texts[at]!r}, which is not a date and time from 1990 to 2100"
         )
-    ns, zoned = times["ns"].clone(), times["zoned"].fill_null(True)
+    ns, zoned = times["ns"].clone(), times["zoned"].fill_null(False)
     if options.timezone:
         walls = times.with_columns(machine=table["machine"].gather(turns % len(table))).with_row_index()
         for own in walls.filter(~pl.col("zoned") & pl.col("ns").is_not_null()).partition_by("machine"):

@@ -95,7 +95,7 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     if len({base for base, _ in units}) > 1:
         raise UnusableFileError(f"{column} cannot be summed, as their units differ or are not all known; see --unit")
     if not units[0][0] and _kind(layout, chosen[0]) == "J":
-        raise UnusableFileError(f"{column} has no unit; give it with --unit, such as --unit kWh")
+        raise UnusableFileError(f"{column} has no unit; give it with --unit, such as --unit kWh, or see --columns")
     notes = [
         f"the header's unit, {own}, was used instead of --unit" for own in stated if given and own not in (None, given)
     ]

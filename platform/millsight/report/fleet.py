@@ -74,7 +74,7 @@ def _finding(now: Excerpt, by_state: pl.DataFrame, measure: str) -> str:
         share = percent(1 - _sum(now.machines, "cutting_hours") / _sum(now.machines, "logged_hours"))
         idling = f" Idling alone took {number(_sum(idle, 'hours'), 'hours')}." * bool(len(idle))
         return f"{share} of the logged time was not spent working.{idling}"
-    share = percent(_sum(now.machines, "non_cutting_energy_kwh") / _sum(now.machines, "energy_kwh", "fed_back_kwh"))
+    share = percent(_sum(now.machines, "non_cutting_energy_kwh") / float(by_state[measure].clip(0).sum() or 1))
     cost = f", which cost {number(_sum(idle, 'cost'), now.settings.tariff.currency)}" if idle["cost"].count() else ""
     idling = f" Idling alone took {number(_sum(idle, measure), 'kWh')}{cost}." * (_sum(idle, measure) > 0)
     return f"{share} of the energy was used while not working.{idling}"
@@ -220,5 +220,5 @@ def _day_by_day(logged: pl.DataFrame, machines: list[str], measure: str, which: 
     return Section("Day by day", blocks)
 
 
-def _sum(rows: pl.DataFrame, *columns: str) -> float:
-    return float(sum(rows[column].sum() for column in columns))
+def _sum(rows: pl.DataFrame, column: str) -> float:
+    return float(rows[column].sum())

@@ -65,7 +65,9 @@ def shifts(now: Excerpt) -> Section:
         return Section("Shifts", [lead])
     hours = pl.sum("planned_hours", "logged_hours", "working_hours")
     rows = now.shifts.group_by("shift").agg(hours, total("energy_kwh"), total("cost"))
-    rows = rows.sort(pl.col("shift").cast(pl.Enum(now.settings.shifts or rows["shift"].drop_nulls())), nulls_last=True)
+    rows = rows.sort(
+        pl.col("shift").cast(pl.Enum(list(now.settings.shifts or rows["shift"].drop_nulls()))), nulls_last=True
+    )
     shares = {"Availability": "working_hours", "Coverage": "logged_hours"}
     columns = {
         "Shift": list(rows["shift"].fill_null(_OUTSIDE)),

@@ -28,8 +28,8 @@ TOTALS = pl.Schema(
         "longest_gap_ns": pl.Int64,
     }
 )
-DRAWN = pl.col("energy_kwh") + pl.col("fed_back_kwh")
-"""What was taken from the mains, before what a braking drive gave back is set against it."""
+WASTE = pl.col("energy_kwh").clip(0)
+"""Of time that is not work. Time that fed back more than it drew is no waste, and makes up for no other's."""
 
 
 def watts_per_unit(unit: str, settings: AnswerSettings) -> float | None:

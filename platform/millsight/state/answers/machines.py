@@ -7,7 +7,7 @@ import polars as pl
 
 from millsight.config.settings import ScoreSettings
 from millsight.readers.names import listed
-from millsight.state.answers.energy import DRAWN, worth
+from millsight.state.answers.energy import WASTE, worth
 from millsight.state.answers.runs import hours_if, is_logged, is_working, total
 from millsight.state.answers.shifts import share_of_planned
 from millsight.state.answers.timeline import as_time
@@ -32,8 +32,8 @@ def machines(
     working, is_planned = is_working(settings), pl.col("shift").is_not_null()
     sums = (
         totals.with_columns(
-            non_cutting_energy_kwh=DRAWN * ~working,
-            unplanned_energy_kwh=pl.when(pl.col("date").is_not_null()).then(DRAWN * ~is_planned),
+            non_cutting_energy_kwh=WASTE * ~working,
+            unplanned_energy_kwh=pl.when(pl.col("shift_date").is_not_null()).then(WASTE * ~is_planned),
         )
         .group_by("machine")
         .agg(
@@ -42,7 +42,7 @@ def machines(
             no_data_hours=hours_if(~is_logged()),
             cutting_hours=hours_if(working),
             worked_as_planned=hours_if(working & is_planned),
-            off_clock=hours_if(pl.col("date").is_null()),
+            off_clock=hours_if(pl.col("first_ns").is_null()),
             heard_ns=pl.max("last_ns"),
             longest_gap_ns=pl.max("longest_gap_ns").fill_null(0),
         )

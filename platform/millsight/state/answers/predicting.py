@@ -46,7 +46,13 @@ def runs_of(
     """With no ``model`` or ``levels`` yet."""
     states, confidence = guess.by_tick(len(trace.signal))
     states, known = owned(trace, states), slice(None if trace.clocked else 0)
-    quarters = profile(trace.signal[known], states[known], transform, start_tick=trace.start_tick)
+    quarters = profile(
+        trace.signal[known],
+        states[known],
+        start_tick=trace.start_tick,
+        rate_hz=transform.rate_hz,
+        names=transform.states,
+    )
     return (
         to_runs(trace, states, confidence, envelope, transform)
         .with_columns(quarter=MIDDLE // QUARTER_HOUR * QUARTER_HOUR, unit=pl.lit(transform.unit))

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
-from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import QUARTER_HOUR, SECOND
+from millsight.vocabulary import STATES, in_order
 
 QUARTER_S = QUARTER_HOUR // SECOND
 LOW_QUANTILE = 0.2
@@ -22,14 +23,15 @@ SCHEMA = pl.Schema(
 )
 
 
-def profile(signal: Floats, states: Ints, transform: StateTransform, *, start_tick: int) -> pl.DataFrame:
+def profile(
+    signal: Floats, states: Ints, *, start_tick: int, rate_hz: float, names: tuple[str, ...] = STATES
+) -> pl.DataFrame:
     """``start, state, seconds, mean, low`` for each UTC quarter hour and each state seen in it.
 
     Sample ``i`` is at epoch second ``(start_tick + i) / rate_hz``. A negative state or a signal that is not finite is
     no data. ``mean`` and ``low``, the 20th percentile, are in the signal's unit. All three figures come from about two
     samples a second, chosen by their tick, so stretches cut on quarter hours give the same rows as the whole.
     """
-    rate_hz, names = transform.rate_hz, transform.states
     stride = max(round(rate_hz / KEPT_HZ), 1)
     kept = np.arange(-start_tick % stride, len(signal), stride)
     kept = kept[(states[kept] >= 0) & np.isfinite(signal[kept])]
@@ -65,5 +67,5 @@ def of_runs(runs: pl.DataFrame) -> pl.DataFrame:
         runs.drop_nulls("low")
         .group_by("machine", start.alias("start"), "state")
         .agg(seconds=length.sum() / SECOND, mean=level(pl.col("mean")), low=level(pl.col("low")))
-        .sort("start", "state")
+        .sort("start", pl.col("state").cast(pl.Enum(in_order(runs["state"].unique()))))
     )

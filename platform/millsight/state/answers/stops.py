@@ -3,7 +3,7 @@
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
-from millsight.state.answers.energy import DRAWN, with_energy
+from millsight.state.answers.energy import WASTE, with_energy
 from millsight.state.answers.runs import LENGTH, is_logged, is_working, total
 from millsight.state.answers.shifts import with_shifts
 from millsight.state.answers.timeline import as_time
@@ -35,7 +35,6 @@ def pieces(runs: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
         stopped.with_columns(
             file=pl.when(~pl.col("clocked")).then("file"),
             planned_ns=LENGTH * pl.col("shift").is_not_null(),
-            energy_kwh=DRAWN,
         ),
         starts=~pl.col("continues") | pl.col("day").ne_missing(pl.col("day").shift()),
     )
@@ -52,7 +51,7 @@ def joined(some: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
         duration_s=LENGTH / SECOND,
         planned_s=pl.when(on_clock).then(pl.col("planned_ns") / SECOND),
         short=settings.short_stop_s * SECOND > LENGTH,
-        energy_kwh="energy_kwh",
+        energy_kwh=WASTE,
     )
     return priced(rows, settings)
 

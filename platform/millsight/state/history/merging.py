@@ -107,7 +107,10 @@ def reconcile(
     stored = stored.filter(~_touching(_changed(stored).widened(reach), stored))
 
     is_near_gone = _touching(gone.widened(reach, to_multiples_of=QUARTER_HOUR), stored)
-    stands = (pl.col("model") == model) & pl.Series(is_near_gone & ~_touching(fresh.widened(reach), stored))
+    has_its_levels = pl.col("levels").is_null() | pl.col("levels").hash().is_in(new["levels"].hash().unique().implode())
+    stands = (
+        (pl.col("model") == model) & has_its_levels & pl.Series(is_near_gone & ~_touching(fresh.widened(reach), stored))
+    )
     standing, left_over = stored.filter(stands), pl.col("left_over") * LENGTH / LENGTH.sum().over("index")
     rest = (~scored).cut(stored.filter(~stands).with_columns(left_over=pl.col("integral") - pl.col("found")))
     owner = np.searchsorted(new["start_ns"], standing["start_ns"], side="right").clip(1) - 1

@@ -114,7 +114,12 @@ class StateRecorder:
             Conclusion([*of_month.get(before, []), *of_month[month]], month, after, until)
             for before, month, after, until in zip(["", *months], months, [None, *ends], [*ends, None], strict=False)
         ]
-        items = [Conclusion([part for part in parts if part.table == TOTALS]), *(alerts or [Conclusion([], "")])]
+        items = [
+            Conclusion(
+                [part for part in parts if part.table == TOTALS or (part.table == "daily" and part.is_format_1)]
+            ),
+            *(alerts or [Conclusion([], "")]),
+        ]
         asked = self.scoring.settings.model_dump(include=DERIVED_WITH)
         return [
             Job(
@@ -128,7 +133,9 @@ class StateRecorder:
     def conclude(self, item: Conclusion) -> Concluded:
         staging, settings = self.scoring.staging, self.scoring.settings
         if item.month is None:
-            spans = machines.periods_of(totals := staging.read(item.parts, energy.TOTALS))
+            # A machine whose intervals of format 1 were damaged has only its ``daily`` left.
+            tables = [energy.TOTALS.to_frame(), *(staging.read([part]) for part in item.parts)]
+            spans = machines.periods_of(totals := pl.concat(tables, how="diagonal")[energy.TOTALS.names()])
             by_shift = shifts.by_shift(totals, spans, settings)
             rows = machines.machines(totals, spans, by_shift, settings)
             parts = [staging.put_table("machines", rows), staging.put_table("shifts", by_shift)]

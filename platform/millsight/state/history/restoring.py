@@ -95,16 +95,26 @@ def _runs(
 
 
 def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
-    """Where an interval spans a midnight, the stored totals say how much of its energy lies on each side."""
+    """Where an interval spans a midnight, the stored totals say how much of its energy lies on each side.
+
+    What they say was fed back, beyond what the runs show, is spread evenly.
+    """
     place, kwh = ["day", "date", "state"], pl.col("energy_kwh")
     runs = energy.with_energy(runs.with_columns(day=DAY_OF_RUN), settings)
     runs = runs.join(
-        totals.group_by(place).agg(total("energy_kwh").alias("total")), place, "left", maintain_order="left"
+        totals.group_by(place).agg(total("energy_kwh").alias("total"), fed_back=total("fed_back_kwh")),
+        place,
+        "left",
+        maintain_order="left",
     )
     runs = runs.with_columns(estimated=pl.when(pl.struct("day", "date").n_unique().over("interval") > 1).then(kwh))
     scale = 1 + (pl.col("total") - kwh.sum().over(place)) / pl.sum("estimated").over(place)
     is_scaled = pl.col("estimated").is_not_null() & scale.is_finite()
-    return runs.with_columns(integral=pl.col("integral") * pl.when(is_scaled).then(scale).otherwise(1))
+    runs = runs.with_columns(integral=pl.col("integral") * pl.when(is_scaled).then(scale).otherwise(1))
+    runs, seconds = energy.with_energy(runs, settings), LENGTH / SECOND
+    per_kwh = pl.col("integral").abs().sum() / kwh.abs().sum()
+    unseen = (pl.col("fed_back") - pl.sum("fed_back_kwh").over(place)).clip(0) / seconds.sum().over(place)
+    return runs.with_columns(backflow=((pl.col("fed_back_kwh") / seconds + unseen) * per_kwh).fill_nan(0).fill_null(0))
 
 
 def _readings(runs: pl.DataFrame, before: Manifest, settings: ScoreSettings, staging: Staging) -> list[Part]:

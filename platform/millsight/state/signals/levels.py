@@ -23,6 +23,8 @@ _NEAR = 0.05
 """Readings within this share of a level count as at it."""
 _LEAST_PEAK = 2.0
 """Idling is steady: its level is this many times as common as some level above it."""
+_WIDE = 1.5
+"""One kind of work does not vary so much that its upper half draws this many times as much as its lower."""
 _CLEAR_GAP = 0.01
 """With less of the time than this at a threshold, it lies between two levels that do not meet."""
 
@@ -82,8 +84,8 @@ def find_levels(readings: Histogram, *, unit: str) -> Levels:
     if every.values[-1] >= least_on:
         at_work = np.average(every.values, weights=every.seconds * every.values)  # time switched off adds nothing
         bounds = [] if unit == LOAD else [at_work * share for share in OFF_SHARES]
-        for off_below, share in product(bounds, _WITHOUT_PEAKS):
-            if threshold := _split(on := every.between(off_below).capped(share), resolution):
+        for wide, off_below, share in product((np.inf, _WIDE), bounds, _WITHOUT_PEAKS):
+            if threshold := _split(on := every.between(off_below).capped(share), resolution, wide=wide):
                 return Levels(unit, _rounded(min(off_below, on.quantile(0.02) / 2)), threshold, resolution)
         for share in (*_WITHOUT_PEAKS, 1):
             if threshold := _split(every.capped(share), resolution):
@@ -111,8 +113,11 @@ def otsu(readings: Histogram, *, power: float) -> float:
     return float(readings.values[best : best + 2].mean())
 
 
-def _split(readings: Histogram, resolution: float) -> float | None:
-    """None if there is one level. The cube root keeps a few heavy cuts from drawing the threshold up to themselves."""
+def _split(readings: Histogram, resolution: float, *, wide: float = np.inf) -> float | None:
+    """None if there is one level. Classes whose means differ by a factor of ``wide`` need no peak to be two.
+
+    The cube root keeps a few heavy cuts from drawing the threshold up to themselves.
+    """
     if len(readings.values) < 2:
         return None
     threshold = otsu(readings, power=1 / 3)
@@ -123,7 +128,7 @@ def _split(readings: Histogram, resolution: float) -> float | None:
         share = low.seconds.sum() / readings.seconds.sum()
         is_distinct = share * (1 - share) * (high.mean() - low.mean()) ** 2 > resolution**2 / 12
         return _rounded(threshold) if is_distinct else None
-    if not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
+    if high.mean() / wide <= low.mean() and not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
         return None
     if readings.shares_near(np.array([threshold]))[0] > _CLEAR_GAP:
         # The classes overlap. A base load under both hides the idling spindles in the upper one, and the mean does not.
