@@ -51,8 +51,12 @@ def test_work_that_varies_is_not_taken_for_two_states(low):
 
 def test_rare_work_is_found_and_rare_peaks_are_not_taken_for_it():
     assert 1200 < levels_of(1000 + 30 * NOISE, 3000 + 100 * NOISE[:20]).working_above < 2500
-    coarse = np.repeat([0, 1000, 2000, 3000, 6000, 9000.0], [5, 5, 150, 1100, 50, 5])
+    coarse = np.repeat([0, 1000, 2000, 3000, 6000, 9000.0], [5, 5, 150, 1100, 90, 5])
     assert levels_of(coarse).working_above == 2500
+
+
+def test_a_chiller_that_cycles_in_standby_is_not_taken_for_work():
+    assert 1500 < levels_of(1000 + 20 * NOISE, 1400 + 20 * NOISE, 4000 + 500 * NOISE[:200]).working_above < 3000
 
 
 def test_a_load_of_zero_is_idle_and_not_off():

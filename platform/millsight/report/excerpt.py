@@ -86,7 +86,9 @@ def _between(
         return None
     spans = machines.periods_of(totals).with_columns(first.clip(start), last.clip(None, end)).filter(first < last)
     by_shift = shifts.by_shift(inside, spans, settings)
-    rows = machines.machines(inside, spans, by_shift, settings)
+    silent = stored.table("machines").filter(pl.col("silent_since") < _moment(end))["machine", "silent_since"]
+    rows = machines.machines(inside, spans, by_shift, settings).drop("silent_since")
+    rows = rows.join(silent, "machine", "left", maintain_order="left")  # a logger that came back has not died
     shown = max(start, spans["first_ns"].min()), spans["last_ns"].max()  # type: ignore[type-var]
     return Excerpt(settings, rows, energy.daily(inside, settings.tariff), by_shift, shown, before)  # type: ignore[arg-type]
 

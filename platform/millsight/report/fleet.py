@@ -200,7 +200,7 @@ def _day_by_day(logged: pl.DataFrame, machines: list[str], measure: str, which: 
         zmin=0,
         ygap=2,
         colorscale=["#eef3f8", BLUE],
-        colorbar={"tickformat": ".0%", "thickness": 10, "outlinewidth": 0},
+        colorbar={"tickformat": ".0%", "thickness": 10, "nticks": 3, "outlinewidth": 0},
         hoverongaps=False,
         hovertemplate="%{x}: %{z:.0%} of %{customdata:.1f} logged hours<extra></extra>",
     )

@@ -39,7 +39,7 @@ def section(stored: Artifact, now: Excerpt, machines: list[str], which: str) -> 
     }
     lead = (
         f"Each machine's signal on its last {DAYS_DRAWN} days with logs, as the mean of each spell. It counts as "
-        f"working above the blue line, and as off below the grey one.{which}"
+        f"working above the blue line, and as off below the black one.{which}"
     )
     charts = [each for machine in machines if (each := _trace(stored, now, machine))]
     blocks: list[Block] = [lead, Charts(charts), Table(columns, 3)]
@@ -86,8 +86,8 @@ def _trace(stored: Artifact, now: Excerpt, machine: str) -> Chart | None:
         )
 
     traces = [
-        line("level", color=INK, width=0.7),
-        line("off_below", color="#9aa3ad", width=2),
+        line("level", color="#7b8794", width=0.6),
+        line("off_below", color=INK, width=2),
         line("working_above", color=colour("working"), width=2),
     ]
     across = {"type": "date", "nticks": 5} if is_clocked else {"title": "Minutes"}

@@ -221,5 +221,5 @@ def _drift(fixed: Levels, recent: Levels, readings: Histogram) -> float | None:
     if not (fixed.working_above and recent.working_above):
         return None
     low, high = sorted((fixed.working_above, recent.working_above))
-    changes = readings.between(low, high).seconds.sum() / readings.seconds.sum()
+    changes = readings.share(low, high)
     return recent.working_above if high > _DRIFT_RATIO * low or changes > _DRIFT_SHARE else None

@@ -17,8 +17,8 @@ LEAST_CONTRAST = 1.15
 """Work draws at least this many times as much as idling."""
 LEAST_ON = {"W": 20.0, "A": 0.1}
 """A machine whose one level is below this is off."""
-_WITHOUT_PEAKS = (0.95, 0.99)
-"""Rare peaks, as of a start or a heater, are taken for work only if nothing below them can be told apart."""
+_PLATEAU, _LEAST_IDLE = 0.7, 0.05
+"""A level is work if it takes the first share of the time switched on, and a level below it takes the second."""
 _NEAR = 0.05
 """Readings within this share of a level count as at it."""
 _LEAST_PEAK = 2.0
@@ -69,8 +69,11 @@ class Histogram:
     def quantile(self, share: float) -> float:
         return float(np.quantile(self.values, share, weights=self.seconds, method="inverted_cdf"))
 
-    def shares_near(self, levels: Floats) -> Floats:
+    def share(self, low: float = -np.inf, high: float = np.inf) -> float:
         """Of all the time."""
+        return float(self.between(low, high).seconds.sum() / self.seconds.sum())
+
+    def shares_near(self, levels: Floats) -> Floats:
         so_far = np.append(0, np.cumsum(self.seconds)) / self.seconds.sum()
         low, high = (so_far[np.searchsorted(self.values, levels * (1 + side))] for side in (-_NEAR, _NEAR))
         return np.asarray(high - low)
@@ -83,11 +86,12 @@ def find_levels(readings: Histogram, *, unit: str) -> Levels:
     least_on = LEAST_ON.get(unit, max(resolution, 1e-6) / 2)
     if every.values[-1] >= least_on:
         at_work = np.average(every.values, weights=every.seconds * every.values)  # time switched off adds nothing
-        bounds = [] if unit == LOAD else [at_work * share for share in OFF_SHARES]
-        for wide, off_below, share in product((np.inf, _WIDE), bounds, _WITHOUT_PEAKS):
-            if threshold := _split(on := every.between(off_below).capped(share), resolution, wide=wide):
+        bounds = [] if unit == LOAD else [float(at_work * share) for share in OFF_SHARES]
+        for wide, off_below in product((np.inf, _WIDE), bounds):
+            on = every.between(off_below)
+            if threshold := _split_below_a_plateau(on, resolution) or _split(on.capped(0.99), resolution, wide=wide):
                 return Levels(unit, _rounded(min(off_below, on.quantile(0.02) / 2)), threshold, resolution)
-        for share in (*_WITHOUT_PEAKS, 1):
+        for share in (0.95, 0.99, 1):
             if threshold := _split(every.capped(share), resolution):
                 return Levels(unit, _rounded(bounds[-1]) if bounds else None, threshold, resolution)
     return Levels(unit, None if unit == LOAD else least_on, None, resolution)
@@ -113,6 +117,17 @@ def otsu(readings: Histogram, *, power: float) -> float:
     return float(readings.values[best : best + 2].mean())
 
 
+def _split_below_a_plateau(readings: Histogram, resolution: float) -> float | None:
+    """For a production machine, which works at one level. What lies above that is a start or a heater."""
+    level = readings.quantile(0.5)
+    at, below, above = (
+        readings.share(level * low, level * high) for low, high in ((0.95, 1.05), (0, 0.95), (1.05, np.inf))
+    )
+    if at < _PLATEAU or below < max(above, _LEAST_IDLE):
+        return None
+    return _split(Histogram.of(readings.values.clip(0, level), readings.seconds), resolution)
+
+
 def _split(readings: Histogram, resolution: float, *, wide: float = np.inf) -> float | None:
     """None if there is one level. Classes whose means differ by a factor of ``wide`` need no peak to be two.
 
@@ -125,21 +140,21 @@ def _split(readings: Histogram, resolution: float, *, wide: float = np.inf) -> f
     if high.mean() < LEAST_CONTRAST * low.mean():
         return None
     if resolution > 2 * _NEAR * threshold:  # too coarse to show a peak, so the split must explain more than rounding
-        share = low.seconds.sum() / readings.seconds.sum()
+        share = readings.share(high=threshold)
         is_distinct = share * (1 - share) * (high.mean() - low.mean()) ** 2 > resolution**2 / 12
         return _rounded(threshold) if is_distinct else None
     if high.mean() / wide <= low.mean() and not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
         return None
     if readings.shares_near(np.array([threshold]))[0] > _CLEAR_GAP:
         # The classes overlap. A base load under both hides the idling spindles in the upper one, and the mean does not.
-        threshold += (readings.mean() - threshold) * low.quantile(0.1) / threshold
+        threshold += (readings.capped(0.95).mean() - threshold) * low.quantile(0.1) / threshold
     return _rounded(threshold)
 
 
 def _has_peak_below(readings: Histogram, threshold: float, *, up_to: float) -> bool:
     tried = np.geomspace(threshold / 30, up_to, 200)
     shares = readings.shares_near(tried)
-    shares[0] += readings.between(high=tried[0]).seconds.sum() / readings.seconds.sum()  # near zero is one level
+    shares[0] += readings.share(high=tried[0])  # near zero is one level
     peak = int(shares[tried <= threshold].argmax())
     return bool(shares[peak] > _LEAST_PEAK * shares[peak:].min())
 
