@@ -111,6 +111,62 @@ def test_an_override_rescores_what_can_be_read_and_the_table_says_which_time_has
     assert "names other, and there is no such machine" in notes(outcome)
 
 
+@pytest.mark.parametrize("slip", [{"unit": "kW"}, {"columns": "feeder", "unit": "W"}])
+def test_fixed_levels_are_found_anew_when_a_reading_option_is_put_right(logs, score, slip):
+    rows = readings(days=(0, 8), every_s=300, column="power", noise=0.02)
+    write(logs / "m.csv", rows.with_columns(feeder=pl.col("power") * 9 + 5000))
+    score(**slip)
+    assert hours_by_state(score(unit="W"))["working"] == 64
+
+
+def test_a_misfiled_log_stops_shaping_the_levels_when_it_is_moved(logs, score):
+    write(logs / "a/own.csv", readings(days=(0, 4), noise=0.02))
+    misfiled = write(logs / "a/other.csv", readings(lambda hours: 10 * office_hours(hours), (4, 5), noise=0.02))
+    score()
+    (logs / "b").mkdir()
+    misfiled.rename(logs / "b/other.csv")
+    outcome = score()
+    assert [hours_by_state(outcome, name)["working"] for name in "ab"] == [32, 8]
+
+
+def test_a_second_run_scores_nothing_and_a_lost_sample_is_taken_again(logs, score, caplog):
+    for day in range(3):
+        write(logs / f"m/{day}.csv", readings(days=(day, day + 1), noise=0.02))
+    assert hours_by_state(score())["working"] == 24
+    with caplog.at_level("INFO", "millsight"):
+        score()
+    assert "Predicting" not in caplog.text
+    shutil.rmtree(logs.parent / "results/history/sample")
+    write(logs / "m/3.csv", readings(lambda hours: office_hours(hours).clip(0, IDLE_W), (3, 4), noise=0.02))
+    assert hours_by_state(score())["working"] == 24
+
+
+def test_a_spindles_run_up_and_braking_change_no_state_for_long(logs, score):
+    def power(hours):
+        second, level = (hours * 3600).round() % 60, office_hours(hours)
+        return np.where(level < WORKING_W, level, np.select([second < 2, second == 30], [20_000, -3000], 2500))
+
+    write(logs / "m.csv", readings(power, every_s=1, noise=0.02))
+    assert hours_by_state(score()) == pytest.approx(A_DAY, abs=0.14)
+    assert hours_by_state(score())["off"] == 12
+
+
+def test_labels_with_no_working_state_measure_nothing(logs, score):
+    write(
+        logs / "m.csv",
+        readings().with_columns(mode=pl.when(pl.col("power_w") > IDLE_W).then(pl.lit("run")).otherwise(pl.lit("stop"))),
+    )
+    with pytest.raises(millsight.MillsightError, match=r"\(run, stop\).*--working-states"):
+        score(status_column="mode")
+    assert score(status_column="mode", working_states="run").metrics["balanced_accuracy"] == 1
+    assert "The last run had working_states" in notes(score())
+
+
+def test_the_real_export_of_two_machines_is_not_taken_for_one(real_data, tmp_path):
+    with pytest.raises(millsight.MillsightError, match="--machine-column asset"):
+        millsight.score("auto", real_data / "sme-meters", tmp_path)
+
+
 def test_a_model_folder_named_auto_is_reached_by_its_path(state_model, fleet, tmp_path, monkeypatch):
     shutil.copytree(state_model, tmp_path / "auto")
     monkeypatch.chdir(tmp_path)

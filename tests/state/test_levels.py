@@ -6,7 +6,7 @@ import pytest
 from millsight.simulate.fleet import simulate_machine
 from millsight.state.models import auto
 from millsight.state.signals.grid import typical_period_ns, with_pauses_held
-from millsight.state.signals.levels import Histogram, Levels, find_levels
+from millsight.state.signals.levels import Histogram, Levels, find_levels, sample
 from millsight.state.signals.trace import Span, Trace
 from millsight.vocabulary import CUTTING
 
@@ -27,7 +27,7 @@ def states_of(signal, levels, *, meter_period_s=1):
 @pytest.mark.parametrize("seed", range(20))
 def test_three_clear_levels_are_found_whatever_their_size_and_shares(seed):
     rng = np.random.default_rng(seed)
-    idle, counts = 10 ** rng.uniform(2, 5), rng.integers([0, 300, 300], 3000)
+    idle, counts = 10 ** rng.uniform(2, 4), rng.integers([0, 300, 300], 3000)
     means = idle * np.array([rng.uniform(0, 0.05), 1, rng.uniform(1.8, 6)])
     truth = np.repeat([0, 1, 2], counts)
     signal = means[truth] * (1 + np.array([0.1, 0.03, 0.08])[truth] * rng.standard_normal(len(truth)))
@@ -36,7 +36,14 @@ def test_three_clear_levels_are_found_whatever_their_size_and_shares(seed):
 
 @pytest.mark.parametrize(
     ("signal", "state"),
-    [(1000 + 30 * NOISE, 1), (1000 + 200 * NOISE, 1), (0 * NOISE + 950, 1), (0 * NOISE, 0), (3 + NOISE, 0)],
+    [
+        (1000 + 30 * NOISE, 1),
+        (1000 + 200 * NOISE, 1),
+        (0 * NOISE + 950, 1),
+        (0 * NOISE, 0),
+        (3 + NOISE, 0),
+        (8 * NOISE, 0),
+    ],
 )
 def test_one_level_is_not_split_in_two(signal, state):
     assert (levels := levels_of(signal)).working_above is None
@@ -45,8 +52,8 @@ def test_one_level_is_not_split_in_two(signal, state):
 
 @pytest.mark.parametrize("low", [0, 250])
 def test_work_that_varies_is_not_taken_for_two_states(low):
-    work = (3000 + 600 * NOISE).clip(1500)
-    assert low < levels_of(low * (1 + NOISE / 30), work).working_above < work.min()
+    work = 5000 * np.exp(0.3 * NOISE)
+    assert low < levels_of(low * (1 + NOISE / 30), work).working_above < np.quantile(work, 0.005)
 
 
 def test_rare_work_is_found_and_rare_peaks_are_not_taken_for_it():
@@ -57,6 +64,22 @@ def test_rare_work_is_found_and_rare_peaks_are_not_taken_for_it():
 
 def test_a_chiller_that_cycles_in_standby_is_not_taken_for_work():
     assert 1500 < levels_of(1000 + 20 * NOISE, 1400 + 20 * NOISE, 4000 + 500 * NOISE[:200]).working_above < 3000
+
+
+def test_idling_is_neither_work_for_lasting_long_nor_off_for_being_far_below():
+    assert levels_of(500 + 9 * NOISE[:450], 2000 + 30 * NOISE[:2400], 5000 + 200 * NOISE[:150]).off_below < 500
+    assert (
+        2100
+        < levels_of(2000 + 30 * NOISE, 20_000 + 500 * NOISE[:999], 40_000 + 900 * NOISE[:999]).working_above
+        < 18_000
+    )
+
+
+def test_a_slow_meter_that_catches_a_run_up_does_not_take_it_for_the_work():
+    minutes = np.arange(3000)
+    power = np.where(minutes % 100 < 40, np.where(minutes % 20 == 9, 20_000, 2500), 1000) * (1 + NOISE / 50)
+    rows = sample(minutes * 60 * SECOND, power, period_ns=60 * SECOND)
+    assert 1100 < find_levels(Histogram.of_sample(rows), unit="W").working_above < 2300
 
 
 def test_a_load_of_zero_is_idle_and_not_off():

@@ -45,14 +45,14 @@ def test_a_code_with_no_name_is_refused(logs, tmp_path):
         millsight.preprocess("state", logs, tmp_path / "dataset", status_column="status", state_map="0=off,1=idle")
 
 
-def test_an_event_lasts_until_the_next_and_the_last_no_longer_than_any_other(logs, tmp_path):
+def test_an_event_lasts_until_the_next_and_the_last_as_long_as_usual(logs, tmp_path):
     events = [(16, "READY"), (6, "Ready"), (8, "ACTIVE"), (12, "UNAVAILABLE"), (14, "ACTIVE")]
     rows = pl.DataFrame(
         [("M", at(hour), state) for hour, state in events], ["Machine", "Timestamp", "State"], orient="row"
     )
     options = {"labels": write(tmp_path / "events.csv", rows), "state_map": {"active": "working"}}
     dataset = millsight.preprocess("state", logs, tmp_path / "dataset", **options)
-    assert labelled_minutes(dataset) == {"ready": 6 * 60, "working": 6 * 60}
+    assert labelled_minutes(dataset) == {"ready": 4 * 60, "working": 6 * 60}
     assert millsight.inspect(options["labels"]).facts[0]["kind"] == "state labels"
 
 

@@ -113,6 +113,9 @@ def test_silence_shows_as_coverage_and_a_dead_logger_is_named(score):
     assert {name: row["silent_since"] for name, row in rows.items()} == {"steady": None, "sleepy": None, "dead": at(24)}
     said = " ".join(outcome.manifest.notes)
     assert "dead since 2026-01-27 00:00" in said and "it worked 36% of the time, not 67%" in said
+    ahead = readings(days=(0, 0.01), start=datetime(2090, 1, 1, tzinfo=UTC))
+    machines = score({"ahead": ahead}, retired="Dead").table("machines").filter(pl.col("machine") != "sleepy")
+    assert machines["coverage", "silent_since"].rows() == [(pytest.approx(1), None)] * 3
 
 
 def test_what_is_fed_back_stands_beside_the_net_energy_and_is_no_negative_waste(score):

@@ -76,6 +76,25 @@ def test_cca_cnn_withstands_another_sensor_gain(wear_dataset, is_relative, agree
     assert (louder == plain).mean() >= agreement
 
 
+def test_a_network_on_relative_inputs_keeps_its_baseline_from_night_to_night(wear_dataset, cutters, work, tmp_path):
+    quick = {"cca-cnn": {"examples": 64, "epochs": 1, "relative_inputs": True}}
+    millsight.train(wear_dataset, model := tmp_path / "model", arch="cca-cnn", training=quick)
+    files, source = sorted((cutters / "c6/c6").iterdir()), tmp_path / "cuts/c6"
+    for night in (files[:20], files[20:]):
+        shutil.rmtree(source, ignore_errors=True)
+        source.mkdir(parents=True)
+        for file in night:
+            shutil.copy(file, source)
+        nightly = millsight.score(model, source.parent, tmp_path / "nightly").table("cuts")
+    at_once = millsight.score(model, cutters / "c6", tmp_path / "at-once").table("cuts")
+    assert_frame_equal(nightly["cut", "stage", "confidence"], at_once["cut", "stage", "confidence"], rel_tol=1e-4)
+    millsight.preprocess(
+        "wear", cutters, tmp_path / "late", labels=work / "wear.csv", wear_limit_um=150, skip=files[:20]
+    )
+    with pytest.raises(millsight.MillsightError, match="c6 starts at cut 21"):
+        millsight.train(tmp_path / "late", model, arch="cca-cnn", training=quick)
+
+
 def test_other_channels_are_refused_by_name(wear_model, tmp_path):
     (tmp_path / "source/t1").mkdir(parents=True)
     np.savetxt(

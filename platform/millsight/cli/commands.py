@@ -73,6 +73,7 @@ def inspect(
     path: str,
     machine: o.Machine = None,
     at: o.At = None,
+    state_map: o.StateMap = None,
     columns: o.Columns = None,
     rate: o.Rate = None,
     timezone: o.Timezone = None,

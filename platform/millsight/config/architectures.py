@@ -101,13 +101,9 @@ class CnnConfig(GainConfig):
     """With the ``gain`` augmentation, the chance that a channel is hidden."""
     paper_inputs: bool = False
     """Scale by plain min-max, with no logarithm first."""
-    relative_inputs: bool = True
+    relative_inputs: bool = False
     """Divide each channel by its RMS when the tool was new, which cancels the sensor's gain and much of the job's."""
     sigmoid_output: bool = False
-
-    @classmethod
-    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        return {"relative_inputs": False} | super().migrated(stored)
 
 
 class CcaCnnConfig(CnnConfig):

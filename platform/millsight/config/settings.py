@@ -23,13 +23,13 @@ ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
     (
         *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
         *("wavelet", "min_state_s", "voltage_v", "power_factor", "tariff", "machine_column", "status_column"),
-        *("state_map", "working_states", "short_stop_s", "levels", *Calendar.model_fields),
+        *("state_map", "working_states", "short_stop_s", "retired", "levels", *Calendar.model_fields),
     ),
     "state",
 )
 """The settings that one task alone can use."""
 DERIVED_WITH = {
-    *("timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "working_states", "short_stop_s"),
+    *("timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "working_states", "short_stop_s", "retired"),
     *Calendar.model_fields,
 }
 """The settings by which a fleet's tables follow from its stored states."""
@@ -107,6 +107,8 @@ class InspectSettings(Checked):
     date_order: Literal["day-first", "month-first"] | None = None
     unit: str | None = None
     machine_column: str | None = None
+    state_map: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
+    """A state's name, by the text or code that labels have for it."""
     machine: Names = ()
     aliases: Annotated[dict[str, str], AfterValidator(_final_names)] = {}
     """A machine's new name, by its old one."""
@@ -126,8 +128,6 @@ class SourceSettings(InspectSettings):
     labels: Location | None = None
     status_column: str | None = None
     """The logs' own column of states, as labels."""
-    state_map: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
-    """A state's name, by the text or code that labels have for it."""
     skip: tuple[Location, ...] = ()
     """Files in the source that are no data."""
     origin: Literal["real", "surrogate", "simulated"] | None = None
@@ -175,6 +175,8 @@ class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
     working_states: Names = ()
     """Besides ``cutting`` and ``working``."""
     short_stop_s: NonNegativeFloat = 300
+    retired: Names = ()
+    """Machines whose logs have ended for good."""
     report: bool = False
 
     @classmethod

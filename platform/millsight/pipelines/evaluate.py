@@ -66,6 +66,7 @@ def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artif
             details={
                 "protocol": jobs[0].protocol,
                 "folds": folds,
+                "held_out": folds["80/20"] if leaky else [],
                 "seeds": sorted({run["seed"] for run in runs}),
                 "comparison": comparison,
                 "metrics": comparison[0]["metrics"],
@@ -81,7 +82,8 @@ def evaluate(dataset_folder: str, out: str, settings: EvaluateSettings) -> Artif
 
 def _leaky_fold(groups: list[str]) -> dict[str, list[str]]:
     """The first fold's groups stay out of the random split, so that the same model shows what the leak is worth."""
-    return {"80/20": next(iter(make_folds(groups, None).values())) if len(groups) > 1 else []}
+    first, *_ = make_folds(groups, None).values() if len(groups) > 1 else [[]]
+    return {"80/20": first}
 
 
 def _compare(runs: list[dict[str, Any]], classes: tuple[str, ...]) -> dict[str, Any]:

@@ -207,13 +207,14 @@ def _sizes(labeller: Labeller, read: Scan, settings: LabelSettings) -> tuple[dic
     for job, result in zip(
         jobs, map_tasks(labeller.sample, jobs, Result, read.output, title="Sizing up machines"), strict=True
     ):
-        if result.parts[0].rows:
+        if result.parts:
             samples[job.item.group] += result.parts
     scales, levels = {}, {}
     for machine, own in samples.items():
-        readings, unit = read.output.staging.read(own)["reading"].to_numpy(), of_machine[machine][0].slices[0].info.unit
-        scales[machine] = Scale.fit(readings)
-        found = find_levels(Histogram.of(readings * np.sign(scales[machine].size)), unit=unit)
+        readings, medians = (read.output.staging.read(own[kind::2]) for kind in (0, 1))
+        scales[machine] = Scale.fit(readings["reading"].to_numpy())
+        upright = medians.with_columns(pl.col("reading") * np.sign(scales[machine].size))
+        found = find_levels(Histogram.of_sample(upright), unit=of_machine[machine][0].slices[0].info.unit)
         levels[machine] = with_overrides(found, machine, settings)
     return scales, levels
 

@@ -25,6 +25,10 @@ def train(dataset_folder: str, model_folder: str, settings: TrainSettings) -> Ar
     name, groups = dataset.manifest.task, without(labelled_groups(dataset), settings.holdout)
     start = Artifact.open(settings.start_from, "model") if settings.start_from else None
     if start:
+        if settings.preset == "paper-leaky" and set(settings.holdout) & set(start.manifest.details["trained_on"]):
+            raise UsageError(
+                f"{start.folder} was trained on some of --holdout, so those cannot show what a leak is worth."
+            )
         if start.folder == model_folder:
             raise UsageError("The adapted model needs a folder of its own, so that the first one is kept.")
         job = _adaptation(dataset, start, groups, settings)

@@ -57,7 +57,9 @@ def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
     columns = set(layout.names)
     if "state" in columns and (columns & {"start", "start_s", "start_time"} or is_event_log(layout.names)):
         yield "kind", "state labels"
-        labels = read_state_labels(file, timezone=options.timezone, date_order=options.date_order)
+        labels = read_state_labels(
+            file, timezone=options.timezone, date_order=options.date_order, state_map=options.state_map
+        )
         counts = Counter(labels["state"])
         yield "rows", f"{len(labels):,}"
         yield (

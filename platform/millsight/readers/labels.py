@@ -106,17 +106,18 @@ def is_event_log(columns: Sequence[str]) -> bool:
 
 
 def _events(table: pl.DataFrame, options: LogOptions, state_map: Mapping[str, str]) -> pl.DataFrame:
-    """A state lasts until its machine's next. The last one lasts as long as the longest before it."""
+    """A state lasts until its machine's next. The last one lasts as long as that state usually did."""
     (time,) = set(table.columns) - {"machine", "state"}
     _refuse(table["machine"].is_null() | table[time].is_null(), "lacks a machine or a time")
     instants = _instants(table.with_columns(start=time, end=time), options)
     events = table.select(
         "machine", start_ns=instants["start"], zoned=instants["zoned"], state=_states(table["state"], state_map)
     )
-    length = -pl.col("start_ns").diff(-1)
-    end = pl.col("start_ns") + length.fill_null(length.max()).over(pl.col("machine").str.to_lowercase())
+    machine, length = pl.col("machine").str.to_lowercase(), pl.col("length")
+    end = pl.col("start_ns") + length.fill_null(length.median().cast(pl.Int64).over(machine, "state"))
     return (
         events.sort("start_ns", maintain_order=True)
+        .with_columns(length=-pl.col("start_ns").diff(-1).over(machine))
         .select(
             "machine",
             pl.lit(None, pl.String).alias("file"),

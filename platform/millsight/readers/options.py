@@ -1,6 +1,6 @@
 """What the user can tell the reader about a log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from millsight.config.settings import InspectSettings
@@ -21,10 +21,13 @@ class LogOptions:
     date_order: DateOrder | None = None
     unit: str | None = None
     machine_column: str | None = None
+    state_map: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: InspectSettings) -> LogOptions:
-        shared = settings.model_dump(include={"columns", "timezone", "date_order", "unit", "machine_column"})
+        shared = settings.model_dump(
+            include={"columns", "timezone", "date_order", "unit", "machine_column", "state_map"}
+        )
         return cls(rate_hz=settings.rate, **shared)
 
     def __post_init__(self) -> None:

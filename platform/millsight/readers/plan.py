@@ -25,6 +25,8 @@ _NO_READING = -9999
 """What many loggers write in place of a reading."""
 _STRAY_ROWS = 2
 _DEVICE = re.compile(r"(?:meter|device|asset|equipment|entity|sensor)(?:_?(?:id|name))?")
+_NUMBERED_DEVICE = re.compile(r"id$|asset|device|equipment")
+"""A number under these names a device. Under ``meter`` or ``sensor`` it may be a reading."""
 _SERIES_NAME = re.compile(r"(?:\w+_)?(?:id|channel|phase|meter|device|asset|sensor|tag)")
 
 
@@ -147,7 +149,7 @@ def ends_then_whole(file: SourceFile, layout: Layout) -> list[Piece | None]:
 def _first_devices(layout: Layout, *, taken: Container[int]) -> dict[int, str]:
     """The first entry in each column that says which meter a row is from."""
     columns = [at for at, name in enumerate(layout.names) if _DEVICE.fullmatch(name) and at not in taken]
-    columns = [at for at in columns if layout.holds_text(at) or layout.names[at].endswith("id")]
+    columns = [at for at in columns if layout.holds_text(at) or _NUMBERED_DEVICE.search(layout.names[at])]
     return {at: layout.sample(at)[0] for at in columns if layout.sample(at)}
 
 

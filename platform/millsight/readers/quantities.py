@@ -51,7 +51,7 @@ _OTHER_QUANTITY = re.compile(
     r"(?:^|_)(?:reactive|apparent|aprt|blind|schein|cos|pf|k?va(?:r|rh|h)?|thd|pct|percent|angle|status|"
     r"limit|rated|setpoint|cost|price|ret|returned|export)(?:_|$)|factor|faktor|^(?:blind|schein)"
 )
-_LOAD = re.compile(r"\w*(?:load|last|auslastung)")
+_LOAD = re.compile(r"(?:spindle|s)?load|\w+last|\w*auslastung")
 _EXTREME = re.compile(r"(?:^|_)(?:min|max|peak|minimum|maximum)(?:_|$)")
 _SIGMA = re.compile(r"(?:^|_)sigma?[abc]?(?:_|$)")
 _SUM = re.compile(r"[pi]?(?:tot|total|sum)|summe|gesamt\w*", re.I)
@@ -177,7 +177,7 @@ def _kind(layout: Layout, position: int) -> str | None:
         return None
     named = next((kind for kind, pattern in _KIND_WORDS.items() if any(map(pattern.fullmatch, words))), None)
     unit = _stated_unit(layout, position)
-    return UNITS[unit][0] if unit else named
+    return UNITS[unit][0] if unit else named or ("%" if len(words) > 1 and any(map(_LOAD.fullmatch, words)) else None)
 
 
 def _is_percentage(layout: Layout, position: int) -> bool:

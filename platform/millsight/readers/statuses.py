@@ -1,7 +1,6 @@
 """Read a log's status column, on the same time axis as its readings."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,9 +44,7 @@ class Statuses:
         ]
 
 
-def read_statuses(
-    file: SourceFile, options: LogOptions, piece: Piece | None, *, column: str, state_map: Mapping[str, str]
-) -> dict[str, Statuses]:
+def read_statuses(file: SourceFile, options: LogOptions, piece: Piece | None, *, column: str) -> dict[str, Statuses]:
     """By machine. A blank cell leaves the status as it was."""
     plan = plan_log(file, sniff(file), options)
     (at,) = names.positions([column], plan.layout.names, option="--status-column")
@@ -61,7 +58,7 @@ def read_statuses(
         order = np.argsort(ns, kind="stable")
         changed = order[np.diff(values[order], prepend=-1) != 0]
         changes[machine].append((ns[changed], values[changed]))
-    states, found = [state_named(text, state_map) for text in codes], {}
+    states, found = [state_named(text, options.state_map) for text in codes], {}
     for machine, own in changes.items():
         ns, values = map(np.concatenate, zip(*own, strict=True))
         order = np.argsort(ns, kind="stable")

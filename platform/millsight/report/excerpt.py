@@ -9,6 +9,7 @@ import polars as pl
 from millsight.artifacts.artifact import Artifact, read_parquet
 from millsight.config.settings import ScoreSettings
 from millsight.errors import MillsightError, UsageError
+from millsight.readers.clock import EARLIEST_NS, LATEST_NS
 from millsight.state.answers import energy, machines, shifts, timeline
 from millsight.state.answers.runs import is_logged
 from millsight.state.history.deriving import TOTALS
@@ -61,7 +62,7 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
         raise UsageError(f"--since and --until need logs with a clock, and {stored.folder} has none.")
     first, last = totals.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
     start, end = span_asked(settings.model_copy(update={"since": since, "until": until}))
-    span = (first if start is None else start, last if end is None else end)
+    span = (first if start is None else max(start, EARLIEST_NS), last if end is None else min(end, LATEST_NS))
     before = _between(stored, totals, _span_before(span, settings), settings, None) if span[0] < span[1] else None
     if span[0] >= span[1] or not (found := _between(stored, totals, span, settings, before)):
         logged_from, logged_to = (_moment(ns).astimezone(ZoneInfo(settings.timezone or "UTC")) for ns in (first, last))
@@ -84,7 +85,9 @@ def _between(
             tables.append(energy.totals(Spans.of([start], [end]).cut(runs), settings))
     if (inside := pl.concat(tables)).is_empty():
         return None
-    spans = machines.periods_of(totals).with_columns(first.clip(start), last.clip(None, end)).filter(first < last)
+    spans = (
+        machines.periods_of(totals, settings).with_columns(first.clip(start), last.clip(None, end)).filter(first < last)
+    )
     by_shift = shifts.by_shift(inside, spans, settings)
     silent = stored.table("machines").filter(pl.col("silent_since") < _moment(end))["machine", "silent_since"]
     rows = machines.machines(inside, spans, by_shift, settings).drop("silent_since")

@@ -19,7 +19,7 @@ SUBJECT = {"state": "machine states", "wear": "tool wear"}
 MOST_CURVES = 8
 Curve = list[dict[str, float]]
 _CURVES = (
-    "Dotted lines are the training examples, as augmented. Any solid line is a balanced draw from what was held out. "
+    "Dotted lines are the training examples, as augmented. Any solid line is a balanced draw from the test examples. "
     "The model is always the last epoch's, whatever they show."
 )
 
@@ -130,7 +130,11 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
         xaxis={"tickformat": ".1~%"},
         **lanes([each["arch"] for each in ranked], pixels=40),
     )
-    return [f"All scores: {basis}.", Table({name: cells for name, cells in columns.items() if cells}), folds]
+    return [
+        f"Scores{', but for that with no leak' * bool(columns['Held out, no leak'])}: {basis}.",
+        Table({name: cells for name, cells in columns.items() if cells}),
+        folds,
+    ]
 
 
 def _learning(curves: dict[str, Curve], prefix: str = "") -> list[Chart]:
@@ -146,7 +150,7 @@ def _learning(curves: dict[str, Curve], prefix: str = "") -> list[Chart]:
                 line={"color": colour, "dash": dash},
             )
             for (fold, curve), colour in zip(list(curves.items())[:MOST_CURVES], cycle(PALETTE))
-            for key, side, dash in ((measure, "training", "dot"), (f"held_out_{measure}", "held out", "solid"))
+            for key, side, dash in ((measure, "training", "dot"), (f"held_out_{measure}", "test", "solid"))
             if curve[-1].get(key) is not None
         ]
         if traces:

@@ -27,6 +27,7 @@ def comparison(now: Excerpt) -> Section:
         "Utilisation": (pl.sum("cutting_hours") / hours, percent),
         "Coverage": (fleet_share("coverage", "period_hours"), percent),
         "Availability": (fleet_share("availability", "planned_hours"), percent),
+        "Logged": (hours, partial(number, unit="h")),
         "Working": (pl.sum("cutting_hours"), partial(number, unit="h")),
         "Energy": (total("energy_kwh"), partial(number, unit="kWh")),
         "Energy while not working": (total("non_cutting_energy_kwh"), partial(number, unit="kWh")),

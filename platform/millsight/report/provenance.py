@@ -48,7 +48,11 @@ def provenance(stored: Artifact, *, said: list[str]) -> list[Section]:
         model_origin = manifest.details["model_origin"]
         facts["Model"] = manifest.details["arch"] + f", trained on {model_origin} data" * bool(model_origin)
     facts |= {label(key): listed(names) for key in ("trained_on", "held_out") if (names := manifest.details.get(key))}
-    facts |= {f"Fold {fold}": listed(held) for fold, held in manifest.details.get("folds", {}).items() if held}
+    facts |= {
+        f"Fold {fold}": listed(held)
+        for fold, held in manifest.details.get("folds", {}).items()
+        if held and held != manifest.details.get("held_out")
+    }
     notes = [textwrap.shorten(note, 1000, placeholder=" …") for note in manifest.notes if note not in said]
     return [_rejects(stored), Section("About the data", [Facts(facts), *notes])]
 

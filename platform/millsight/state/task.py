@@ -49,7 +49,7 @@ class State:
             for name, value in taken.items()
         ]
         options = LogOptions.of(InspectSettings.of(settings.model_copy(update=taken)))
-        reader = LogReader(options, settings.max_gap_s, settings.status_column, settings.state_map)
+        reader = LogReader(options, settings.max_gap_s, settings.status_column)
         return Survey(selection.files_asked(files, options, settings, fixed, probe), reader, notes)
 
     def arrange(

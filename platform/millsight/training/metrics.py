@@ -59,8 +59,8 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
     }
     if tally.samples:
         scores["sample_accuracy"] = tally.right_samples / tally.samples
-    if unseen := np.any(tally.unseen_confusion) and metrics(Tally(tally.unseen_confusion), classes):
-        scores["held_out_balanced_accuracy"] = unseen["balanced_accuracy"]
+    if np.any(tally.unseen_confusion):
+        scores["held_out_balanced_accuracy"] = metrics(Tally(tally.unseen_confusion), classes)["balanced_accuracy"]
     if measured := tally.measured_cuts:
         bounded = tally.cuts_with_interval
         scores["wear_mae_um"] = tally.wear_error_um / measured

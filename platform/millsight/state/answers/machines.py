@@ -1,5 +1,6 @@
 """Each machine's history in one row, and what its logs leave unsaid."""
 
+import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -19,10 +20,16 @@ _SILENCE = HOUR, 4 * DAY
 """A logger is taken to have died after half as long again as its longest gap, within these bounds."""
 
 
-def periods_of(totals: pl.DataFrame) -> pl.DataFrame:
-    """From each machine's first reading to the fleet's last. Both are null for one with no clock."""
-    own = totals.filter(is_logged()).group_by("machine").agg(pl.min("first_ns"), pl.max("last_ns"))
-    return own.with_columns(last_ns=pl.when(pl.col("first_ns").is_not_null()).then(pl.max("last_ns")))
+def periods_of(totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
+    """From each machine's first reading to the fleet's last, or to its own if it is retired. Null with no clock.
+
+    A logger whose clock runs in the future does not lengthen the others' periods.
+    """
+    own = totals.filter(is_logged()).group_by("machine").agg(pl.min("first_ns"), last := pl.max("last_ns"))
+    retired = [name for name in own["machine"] if any(settings.is_machine(each, name) for each in settings.retired)]
+    fleet_ns = totals.filter(is_logged(), pl.col("last_ns") < time.time_ns() + DAY).select(last).item()
+    goes_on = pl.col("first_ns").is_not_null() & ~pl.col("machine").is_in(retired)
+    return own.with_columns(last_ns=pl.max_horizontal("last_ns", pl.when(goes_on).then(pl.lit(fleet_ns, pl.Int64))))
 
 
 def machines(
@@ -87,11 +94,15 @@ def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
     rows, notes = rows.sort("machine"), []
     if silent := [f"{name} since {local(at)}" for name, at in rows["machine", "silent_since"].drop_nulls().rows()]:
         notes.append(
-            f"Silent while other machines logged on: {listed(silent, most=10)}. Check whether the logger has died."
+            f"Silent while other machines logged on: {listed(silent, most=10)}. Check whether the logger has died, "
+            "or name the machine under `retired` in the plant's file."
         )
-    patchy = rows.filter(pl.col("coverage") < LEAST_COVERAGE, pl.col("silent_since").is_null())
+    patchy = rows.filter(
+        pl.col("coverage") < LEAST_COVERAGE, pl.col("silent_since").is_null(), pl.col("utilisation") > 0
+    )
     if len(patchy):
-        name, coverage, share = patchy.sort("coverage")["machine", "coverage", "utilisation"].row(0)
+        overstated = pl.col("utilisation") * (1 - pl.col("coverage"))
+        name, coverage, share = patchy.sort(overstated, descending=True)["machine", "coverage", "utilisation"].row(0)
         notes.append(
             f"The logs of {listed(patchy['machine'].to_list(), most=10)} cover under {LEAST_COVERAGE:.0%} of the time, "
             f"and utilisation counts logged time only. If {name} stood still while its logger was silent, it worked "

@@ -15,7 +15,7 @@ from millsight.state.drafting.placing import states_touching
 from millsight.state.models import auto
 from millsight.state.models.drafter import stage
 from millsight.state.signals import blocks
-from millsight.state.signals.levels import Levels
+from millsight.state.signals.levels import Levels, sample
 from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
@@ -42,8 +42,14 @@ class Labeller:
     """By machine."""
 
     def sample(self, unit: WorkItem) -> Result:
-        readings = sample_readings(blocks.assemble(unit, self._grid(unit)))
-        return Result(parts=[self._stage(pl.DataFrame({"reading": readings}))])
+        """For the machine's scale, and for its levels."""
+        traces = blocks.assemble(unit, grid := self._grid(unit))
+        ticks = [(trace, np.flatnonzero(~np.isnan(trace.signal))) for trace in traces]
+        medians = [
+            sample(at * grid.period_ns, trace.signal[at], period_ns=grid.period_ns) for trace, at in ticks if len(at)
+        ]
+        tables = [pl.DataFrame({"reading": sample_readings(traces)}), pl.concat(medians)] if medians else []
+        return Result(parts=list(map(self._stage, tables)))
 
     def gather_lessons(self, dataset: Staging, rehearsed: set[str], unit: WorkItem) -> Result:
         """Parts of a dataset, whose two groups get equal say in training."""

@@ -1,9 +1,9 @@
 """Keeping ``auto``'s levels from run to run. A sample of each machine's readings is stored for finding them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,25 +11,25 @@ from natsort import natsorted
 from pydantic import TypeAdapter
 
 from millsight.artifacts.artifact import HISTORY, Part
-from millsight.artifacts.keys import content_key, key
+from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice, load
 from millsight.artifacts.staging import Result, Staging
 from millsight.readers.names import listed
 from millsight.state.signals.blocks import MachineItem
-from millsight.state.signals.levels import Histogram, Levels, find_levels, with_overrides
+from millsight.state.signals.levels import Histogram, Levels, find_levels, sample, with_overrides
 from millsight.state.signals.logs import LogInfo, times_of
 from millsight.state.signals.spans import Spans
 from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import DAY, HOUR, SECOND
-from millsight.tasks.history import Past, Scoring, Source, names_of
+from millsight.tasks.history import Past, Scoring, Source
 from millsight.tasks.work import Job, WorkItem
 from millsight.vocabulary import AUTO
 
 SAMPLE = f"{HISTORY}sample"
 _SAMPLE = pl.Schema({"track": pl.String, "time_ns": pl.Int64, "reading": pl.Float32, "seconds": pl.Float32})
 WEEK = 7 * DAY
-_SAMPLED_EVERY, _LEAST_SAMPLES = 7 * SECOND, 64
-"""Seven seconds is in step with no round cycle time. A short log is sampled more often."""
+_LEAST_DAYS = 4
+"""With logs, in the week that fixes the levels."""
 _KEPT_WHILE_PROVISIONAL = 4 * WEEK
 """Of logged time."""
 _DRIFT_RATIO, _DRIFT_SHARE = 1.25, 0.15
@@ -50,17 +50,28 @@ class Found:
 _FOUND = TypeAdapter(dict[str, Found])
 
 
+class Gone(NamedTuple):
+    """A span whose sampled readings no longer count."""
+
+    track: str
+    start_ns: int
+    end_ns: int
+
+
 @dataclass(frozen=True)
 class _Machine:
     name: str
     slices: list[Slice[LogInfo]]
+    is_all_read: bool
+    """Whether those are all that the source holds of it."""
+    gone: list[Gone]
     stored: list[Part]
     before: Levels | None
 
 
 @dataclass(frozen=True)
 class _Calibrated(Result):
-    found: Found
+    found: Found | None
 
 
 class Calibration:
@@ -75,17 +86,26 @@ class Calibration:
         self.samples: dict[str, list[Part]] = {}
         """Those that are new."""
 
-    def learn(self, source: Source, slices: list[Slice[LogInfo]]) -> set[str]:
-        """From new slices. Gives the machines at hand whose logs were last scored with other levels."""
+    def learn(self, source: Source, slices: list[Slice[LogInfo]], gone: dict[str, list[Gone]]) -> set[str]:
+        """From new slices, and from time that is no longer a machine's.
+
+        Gives the machines at hand whose logs were last scored with other levels.
+        """
         if not self._is_auto:
             return set()
-        own, named = defaultdict(list), self._scoring.settings.machine_named
+        own, named = (
+            {name: list[Slice[LogInfo]]() for name in sorted(gone.keys() & self._found.keys())},
+            self._scoring.settings.machine_named,
+        )
         for piece in slices:
-            own[piece.info.machine].append(piece)
+            own.setdefault(piece.info.machine, []).append(piece)
+        at_hand = Counter(piece.info.machine for piece in source.arranged.slices)
         machines = [
             _Machine(
                 name,
                 pieces,
+                len(pieces) == at_hand[name],
+                gone.get(name, []),
                 [part for part in self._stored if named(part.group or "") == name],
                 self._found[name].levels if name in self._found else None,
             )
@@ -93,19 +113,18 @@ class Calibration:
         ]
         jobs = [
             Job(
-                key("levels", each.name, [piece.key for piece in each.slices], names_of(each.stored), each.before),
-                sum(piece.info.rows for piece in each.slices),
+                key("levels", replace(each, slices=[]), [p.key for p in each.slices]),
+                sum(p.info.rows for p in each.slices),
                 each,
             )
             for each in machines
         ]
         results = source.run(partial(_calibrate, self._scoring.staging), jobs, _Calibrated, title="Finding levels")
         for name, result in zip(own, results, strict=True):
-            scored_with = self._found[name].scored_with if name in self._found else ""
-            self._found[name], self.samples[name] = replace(result.found, scored_with=scored_with), result.parts
-        keys = {
-            name: self.key_of(name) for name in self._found.keys() & {p.info.machine for p in source.arranged.slices}
-        }
+            before, self.samples[name] = self._found.pop(name, None), result.parts
+            if result.found:
+                self._found[name] = replace(result.found, scored_with=before.scored_with if before else "")
+        keys = {name: self.key_of(name) for name in self._found.keys() & at_hand.keys()}
         changed = {name for name in keys if self._found[name].scored_with != keys[name]}
         self._found |= {name: replace(self._found[name], scored_with=keys[name]) for name in changed}
         return changed
@@ -118,7 +137,7 @@ class Calibration:
 
     def key_of(self, machine: str) -> str:
         """A name for its levels, if they are in use."""
-        return content_key(repr(self._in_force(machine)).encode()) if self._is_auto else ""
+        return key(self._in_force(machine)) if machine in self._found and self._is_auto else ""
 
     def _in_force(self, machine: str) -> list[Levels]:
         return with_overrides(self._found[machine].levels, machine, self._scoring.settings)
@@ -130,9 +149,12 @@ class Calibration:
         if not self._is_auto:
             return []
         settings = self._scoring.settings
-        latest = {name: self._in_force(name)[-1] for name in natsorted(self._found)}
-        own = {name: levels for name, levels in latest.items() if levels.source == "auto"}
-        known = {name.casefold() for name in latest}
+        own = {
+            name: found.levels
+            for name, found in natsorted(self._found.items())
+            if self._in_force(name)[-1].working_above == found.levels.working_above
+        }
+        known = {name.casefold() for name in self._found}
         drifts = [
             f"{name} from {levels.working_above:g} to {to:g} {levels.unit}".strip()
             for name, levels in own.items()
@@ -160,61 +182,72 @@ def stored_levels(details: dict[str, Any]) -> dict[str, Found]:
 
 
 def _calibrate(staging: Staging, machine: _Machine) -> _Calibrated:
-    unit, before = machine.slices[0].info.unit, machine.before
-    is_same_meter = before is None or before.unit == unit
-    sample = _merged(staging.read(machine.stored if is_same_meter else [], _SAMPLE), machine.slices)
-    levels = before if before and is_same_meter and not before.provisional else _first_week(sample, unit)
-    sample = _latest(sample, WEEK if levels else _KEPT_WHILE_PROVISIONAL)
-    readings = _histogram(sample)
-    recent = find_levels(readings, unit=unit)
+    new, stored, before = _sampled(machine.slices), staging.read(machine.stored, _SAMPLE), machine.before
+    unit = machine.slices[0].info.unit if machine.slices else before.unit if before else ""
+    read = [Gone("" if p.info.clocked else p.file, p.info.first_ns, p.info.last_ns + 1) for p in machine.slices]
+    if before and (before.unit != unit or (machine.is_all_read and _contradicts(new, stored, read))):
+        stored, before = stored.clear(), None
+    rows = pl.concat([new, stored.filter(~_is_within(stored, [*read, *machine.gone]))])
+    rows = rows.sort("track", "time_ns", "reading").filter(pl.struct("track", "time_ns").rle_id().is_first_distinct())
+    levels = before if before and not before.provisional else _first_week(rows, unit)
+    if (rows := _latest(rows, WEEK if levels else _KEPT_WHILE_PROVISIONAL)).is_empty():
+        return _Calibrated(Found(levels) if levels else None)
+    recent = find_levels(readings := Histogram.of_sample(rows), unit=unit)
     found = Found(levels, _drift(levels, recent, readings)) if levels else Found(recent)
-    return _Calibrated(found, parts=[staging.put_table(SAMPLE, sample, group=machine.name)])
+    return _Calibrated(found, parts=[staging.put_table(SAMPLE, rows, group=machine.name)])
 
 
-def _merged(stored: pl.DataFrame, slices: list[Slice[LogInfo]]) -> pl.DataFrame:
-    """New readings take the place of those that were stored for their time."""
-    tables, spans = [], defaultdict(list)
+def _sampled(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
+    tables = [_SAMPLE.to_frame()]
     for piece, arrays in zip(slices, load(slices), strict=True):
-        info, time_ns = piece.info, times_of(piece, arrays)
-        every = min(_SAMPLED_EVERY, (info.last_ns - info.first_ns) // _LEAST_SAMPLES + 1)
-        kept, track = run_starts(time_ns // every), "" if info.clocked else piece.file
-        columns = track, time_ns[kept], arrays["values"][kept], max(every, info.period_ns) / SECOND
-        tables.append(pl.DataFrame(dict(zip(_SAMPLE, columns, strict=True))).cast(_SAMPLE))
-        spans[track].append((info.first_ns, info.last_ns + 1))
-    for (track,), own in stored.partition_by("track", as_dict=True).items():
-        covered = Spans.of(*np.reshape(spans[track], (-1, 2)).T)
-        tables.append(own.filter(~covered.touch(own["time_ns"], own["time_ns"] + 1)))
-    return (
-        pl.concat(tables)
-        .sort("track", "time_ns", "reading")
-        .filter(pl.struct("track", "time_ns").rle_id().is_first_distinct())
+        rows = sample(times_of(piece, arrays), arrays["values"], period_ns=piece.info.period_ns)
+        tables.append(rows.select(pl.lit("" if piece.info.clocked else piece.file).alias("track"), pl.all()))
+    return pl.concat(tables)
+
+
+def _is_within(rows: pl.DataFrame, spans: list[Gone]) -> pl.Series:
+    of_track, inside = defaultdict(list), np.zeros(len(rows), bool)
+    for track, *span in spans:
+        of_track[track].append(span)
+    for (track,), own in rows.with_row_index().partition_by("track", as_dict=True).items():
+        inside[own["index"]] = Spans.of(*np.reshape(of_track[track], (-1, 2)).T).touch(
+            own["time_ns"], own["time_ns"] + 1
+        )
+    return pl.Series(inside)
+
+
+def _contradicts(new: pl.DataFrame, stored: pl.DataFrame, read: list[Gone]) -> bool:
+    """Whether the same hours now read otherwise, as when a unit, a column or a machine's folder has been put right."""
+    hours = (
+        rows.group_by("track", hour=pl.col("time_ns") // HOUR).agg(pl.mean("reading"))
+        for rows in (new, stored.filter(_is_within(stored, read)))
     )
+    both = next(hours).join(next(hours), ["track", "hour"])
+    low, high = sorted(float(both[name].abs().sum()) for name in ("reading", "reading_right"))
+    return high > _DRIFT_RATIO * low
 
 
-def _first_week(sample: pl.DataFrame, unit: str) -> Levels | None:
+def _first_week(rows: pl.DataFrame, unit: str) -> Levels | None:
     """Fixed levels, from the first whole week that starts on a day with work in it."""
-    clocked = sample.filter(track="")
+    clocked = rows.filter(track="")
     time_ns, seconds = clocked["time_ns"].to_numpy(), clocked["seconds"].to_numpy()
     for first in run_starts(time_ns // DAY) if len(clocked) else ():
         start = int(time_ns[first])
         if time_ns[-1] + 2 * seconds[-1] * SECOND < start + WEEK:
             break
         week = clocked[first : time_ns.searchsorted(start + WEEK)]
-        levels = find_levels(_histogram(week), unit=unit)
+        levels = find_levels(Histogram.of_sample(week), unit=unit)
         work = week.filter(pl.col("reading") > (levels.working_above or np.inf))
-        if work["seconds"].sum() >= HOUR / SECOND and work["time_ns"][0] // DAY == start // DAY:
+        is_seen = (week["time_ns"] // DAY).n_unique() >= _LEAST_DAYS
+        if is_seen and work["seconds"].sum() >= HOUR / SECOND and work["time_ns"][0] // DAY == start // DAY:
             return replace(levels, provisional=False)
     return None
 
 
-def _latest(sample: pl.DataFrame, logged_ns: int) -> pl.DataFrame:
-    return sample.filter(
+def _latest(rows: pl.DataFrame, logged_ns: int) -> pl.DataFrame:
+    return rows.filter(
         pl.col("seconds").cast(pl.Float64).cum_sum(reverse=True).shift(-1).fill_null(0) < logged_ns / SECOND
     )
-
-
-def _histogram(sample: pl.DataFrame) -> Histogram:
-    return Histogram.of(sample["reading"].to_numpy(), sample["seconds"].to_numpy())
 
 
 def _drift(fixed: Levels, recent: Levels, readings: Histogram) -> float | None:

@@ -15,8 +15,6 @@ from millsight.tasks.history import Scoring, Source
 
 @dataclass(frozen=True)
 class Comparison:
-    pending: pl.DataFrame
-    """The quarters to score. A log that has taken another's name is scored whole, even where the two agree."""
     vacated: pl.DataFrame
     arrived: pl.DataFrame
     set_aside: dict[tuple[str, str], str]
@@ -68,9 +66,12 @@ class Ledger:
             )
             renamed = {column: pl.coalesce("name", column) for column in ("track", "file")}
             self._rows = self._rows.join(names, ["machine", "track"], "left").with_columns(**renamed).drop("name")
-        others = arrived.filter(~pl.col("versions").list.contains(pl.col("file")))
-        pending = pl.concat([readings.pending(now, self._rows), now.join(others, moves.LOG, "semi")])
-        return Comparison(pending, vacated, arrived, set_aside)
+        return Comparison(vacated, arrived, set_aside)
+
+    def pending(self, now: pl.DataFrame, found: Comparison) -> pl.DataFrame:
+        """The quarters to score. A log that has taken another's name is scored whole, even where the two agree."""
+        others = found.arrived.filter(~pl.col("versions").list.contains(pl.col("file")))
+        return pl.concat([readings.pending(now, self._rows), now.join(others, moves.LOG, "semi")])
 
     def update(
         self, now: pl.DataFrame, span: tuple[int, int], moved: pl.DataFrame, redone: pl.DataFrame, pruned: set[str]

@@ -12,9 +12,11 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice
 from millsight.artifacts.staging import Result, Staging
 from millsight.config.settings import DERIVED_WITH, ScoreSettings
+from millsight.readers.names import listed
+from millsight.readers.states import spelt
 from millsight.state.history import periods, readings
-from millsight.state.history.calibration import SAMPLE, Calibration
-from millsight.state.history.ledger import Ledger
+from millsight.state.history.calibration import SAMPLE, Calibration, Gone
+from millsight.state.history.ledger import Comparison, Ledger
 from millsight.state.history.merging import RUNS
 from millsight.state.history.readings import READINGS
 from millsight.state.signals import blocks, selection
@@ -23,7 +25,9 @@ from millsight.state.signals.spans import EARLIEST, LATEST, Spans
 from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.tasks.work import Job, WorkItem
+from millsight.vocabulary import AUTO, WORKING_STATES
 
+_RECOMPUTING = ("working_states", "shifts", "holidays")
 _ROW_COST = 3
 _MOST_TWINS = 3
 
@@ -72,28 +76,37 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     asked = selection.span_asked(settings)
     span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
     is_afresh = scoring.prune or settings.has_labels
-    settled = set() if scoring.prune or any(part.table == READINGS for part in past.damaged) else past.settled
+    has_lost_track = any(part.table in (READINGS, SAMPLE) for part in past.damaged)
+    settled = set() if scoring.prune or has_lost_track else set(past.settled)
 
     stored, damaged = _by_machine(scoring, past.parts), _by_machine(scoring, past.damaged)
     renamed = {name for name, parts in stored.items() if any(part.group != name for part in parts)}
     machines = selection.machines_asked(settings)
     pruned = {name for name in {*stored, *damaged} if scoring.prune and (not machines or name.casefold() in machines)}
-    calibration = Calibration(scoring, past, forgotten=pruned if asked == (None, None) else set())
+    is_routine = past.manifest.details.get("scored_with") == scoring.key and not (renamed or pruned)
+
+    def compared(now: pl.DataFrame) -> tuple[Ledger, Comparison]:
+        ledger = Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
+        refuse_to_prune(ledger.files_of(pruned, span) & arranged.rejects.keys(), arranged.rejects)
+        return ledger, ledger.compare(now, source, span)
+
     fresh = source.fetch([piece for piece in arranged.slices if piece.file not in settled])
-    relevelled = calibration.learn(source, fresh)
-    again = settled & {piece.file for piece in arranged.slices if piece.info.machine in relevelled}
-    fresh, settled = fresh + source.fetch([piece for piece in arranged.slices if piece.file in again]), settled - again
+    ledger, found = compared(now := _read(scoring, source, fresh))
+    moved = _covered(found.vacated, transform)["machine", "track", "file", "start_ns", "end_ns"]
+
+    calibration = Calibration(scoring, past, forgotten=pruned if asked == (None, None) else set())
+    relevelled = calibration.learn(source, fresh, _gone(moved, pruned, span))
     stored |= {name: [p for p in stored[name] if p.table != SAMPLE] + own for name, own in calibration.samples.items()}
-    now = _read(scoring, source, fresh)
+    if again := settled & {piece.file for piece in arranged.slices if piece.info.machine in relevelled}:
+        more = source.fetch([piece for piece in arranged.slices if piece.file in again])
+        ledger, found = compared(now := pl.concat([now, _read(scoring, source, more)]))
+        settled -= again
     keys = {name: scoring.key + calibration.key_of(name) for name in now["machine"].unique()}
     now = now.with_columns(scored_with=pl.col("machine").replace(keys))
-    is_routine = past.manifest.details.get("scored_with") == scoring.key and not (renamed or pruned)
-    ledger = Ledger(scoring, past.table(READINGS), near=now if is_routine else None)
-    refuse_to_prune(ledger.files_of(pruned, span) & arranged.rejects.keys(), arranged.rejects)
-    found = ledger.compare(now, source, span)
-    moved = _covered(found.vacated, transform)["machine", "track", "file", "start_ns", "end_ns"]
+
     arrived = _covered(found.arrived.filter(track=""), transform)["machine", "start_ns", "end_ns", "versions"]
-    parts, redone = ledger.update(now, span, moved, found.pending, pruned), found.pending
+    redone = ledger.pending(now, found)
+    parts = ledger.update(now, span, moved, redone, pruned)
 
     spans = pl.concat([_covered(redone, transform)["machine", "track", "start_ns", "end_ns"], moved.drop("file")])
     due = {track: Spans.of_rows(own) for track, own in spans.partition_by("machine", "track", as_dict=True).items()}
@@ -129,7 +142,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     if (len(moved) or relevelled) and (machines or asked != (None, None)):
         settled = set()  # a file outside the selection may cover time that has been vacated, or need the new levels
     details = {"scored_with": scoring.key, "derived_with": derived_with} | calibration.details()
-    news = _news(settings, past, ledger.twins(now))
+    news = _news(scoring, past, ledger.twins(now))
     return Plan(
         units,
         changes,
@@ -141,7 +154,15 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     )
 
 
-def _news(settings: ScoreSettings, past: Past, twins: list[tuple[str, str]]) -> list[str]:
+def _gone(moved: pl.DataFrame, pruned: set[str], span: tuple[int, int]) -> dict[str, list[Gone]]:
+    gone = defaultdict(list, {name: [Gone("", *span)] for name in pruned})
+    for machine, *rest in moved.drop("file").rows():
+        gone[machine].append(Gone(*rest))
+    return gone
+
+
+def _news(scoring: Scoring, past: Past, twins: list[tuple[str, str]]) -> list[str]:
+    settings = scoring.settings
     news = [
         f"{one} and {other} have the same readings, and both count. If a log was copied to the wrong folder, remove it "
         "and score that machine and time with --prune."
@@ -150,6 +171,12 @@ def _news(settings: ScoreSettings, past: Past, twins: list[tuple[str, str]]) -> 
     was, zone = past.manifest.settings.get("timezone") or "UTC", settings.timezone or "UTC"
     if past.parts and was != zone:
         news.append(f"The time zone was {was}, and is now {zone}. If that is a slip, run again with --timezone {was}.")
+    before = ScoreSettings.of_results(past.manifest.settings)
+    if dropped := [name for name in _RECOMPUTING if getattr(before, name) and not getattr(settings, name)]:
+        news.append(f"The last run had {' and '.join(dropped)}, and this one has none. All history now goes without.")
+    unknown = sorted(set(map(spelt, settings.working_states)) - {*scoring.classes, *WORKING_STATES})
+    if unknown and scoring.model != AUTO:
+        news.append(f"working_states names {listed(unknown)}, which the model does not know.")
     return news
 
 

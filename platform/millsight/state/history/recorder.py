@@ -99,7 +99,12 @@ class StateRecorder:
         labelled = {state for state, row in zip(states, tally.confusion, strict=False) if any(row)}
         if not labelled or (self.scoring.model != AUTO and (labelled <= known or labelled | known <= set(STATES))):
             return metrics(tally, states)
-        sides = np.eye(2, dtype=np.int64)[np.isin(states, runs.working_states(self.scoring.settings)).astype(int)]
+        if labelled.isdisjoint(working := runs.working_states(self.scoring.settings)):
+            raise UsageError(
+                f"None of the labels' states ({', '.join(sorted(labelled))}) counts as working, so there is nothing to "
+                "measure. Name those that do with --working-states."
+            )
+        sides = np.eye(2, dtype=np.int64)[np.isin(states, working).astype(int)]
         return metrics(Tally((sides.T @ tally.confusion @ sides).tolist()), ("not_working", "working"))
 
     def conclusions(self, parts: list[Part], past: Past) -> list[Job[Conclusion]]:
@@ -135,7 +140,7 @@ class StateRecorder:
         if item.month is None:
             # A machine whose intervals of format 1 were damaged has only its ``daily`` left.
             tables = [energy.TOTALS.to_frame(), *(staging.read([part]) for part in item.parts)]
-            spans = machines.periods_of(totals := pl.concat(tables, how="diagonal")[energy.TOTALS.names()])
+            spans = machines.periods_of(totals := pl.concat(tables, how="diagonal")[energy.TOTALS.names()], settings)
             by_shift = shifts.by_shift(totals, spans, settings)
             rows = machines.machines(totals, spans, by_shift, settings)
             parts = [staging.put_table("machines", rows), staging.put_table("shifts", by_shift)]

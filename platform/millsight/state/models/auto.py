@@ -16,21 +16,24 @@ TRANSFORM = StateTransform.derive(PreprocessSettings(), rate_hz=1, unit="").mode
 """A slow meter's reading holds until its next, on a grid of seconds. A fast meter's ripple is averaged away."""
 _DIP_NS, _DIP_READINGS = (30 * SECOND, HOUR // 2), 2
 """The longest dip that is bridged: so many readings, within these bounds."""
+_BRAKING_NS = 10 * SECOND
+"""No machine is switched off for less."""
 
 
 def classify(trace: Trace, levels: list[Levels], transform: StateTransform, *, meter_period_ns: int) -> Prediction:
     """The states are positions in ``AUTO_STATES``. Each of ``levels`` holds until the next does."""
     states, confidence = np.zeros(len(trace.signal), np.int8), np.zeros(len(trace.signal), np.float32)
+    signal = trace.signal
     longest_dip = np.clip(_DIP_READINGS * meter_period_ns, *_DIP_NS) / transform.period_ns
     for each in in_force(levels, trace):
         held = slice(
             max(transform.tick_at(each.valid_from_ns) - trace.start_tick, 0) if each.valid_from_ns else 0, None
         )
-        signal = trace.signal[held]
-        states[held], confidence[held] = signal >= (each.off_below or -np.inf), 0.5
-        if each.working_above is not None:
-            states[held][_is_working(trace.signal, each.working_above, each.resolution, longest_dip)[held]] = 2
-            confidence[held] = _confidence(signal, each.working_above)
+        is_on = _bridged(signal >= (each.off_below or -np.inf), signal, -np.inf, _BRAKING_NS / transform.period_ns)
+        states[held], confidence[held] = is_on[held], 0.5
+        if (above := each.working_above) is not None:  # a short dip of one step of a coarse meter is rounding
+            states[held][_bridged(signal > above, signal, above - each.resolution, longest_dip)[held]] = 2
+            confidence[held] = _confidence(signal[held], above)
     return Prediction(0, 1, states, confidence)
 
 
@@ -39,14 +42,13 @@ def in_force(levels: list[Levels], trace: Trace) -> list[Levels]:
     return levels if trace.clocked else levels[:1]
 
 
-def _is_working(signal: Floats, threshold: float, resolution: float, longest_dip: float) -> Bools:
-    """A short dip of one step of a coarse meter is rounding, and not a stop."""
-    is_above = signal > threshold
-    starts = run_starts(is_above.view(np.int8))
+def _bridged(is_in: Bools, signal: Floats, floor: float, longest_dip: float) -> Bools:
+    """With each short dip filled in, if the signal stays above the floor."""
+    starts = run_starts(is_in.view(np.int8))
     lengths = np.diff(starts, append=len(signal))
-    is_bridged = (lengths <= longest_dip) & (np.minimum.reduceat(signal, starts) + resolution > threshold)
+    is_bridged = (lengths <= longest_dip) & (np.minimum.reduceat(signal, starts) > floor)
     is_bridged[[0, -1]] = False
-    return np.repeat(is_above[starts] | is_bridged, lengths)
+    return np.repeat(is_in[starts] | is_bridged, lengths)
 
 
 def _confidence(signal: Floats, threshold: float) -> Floats:

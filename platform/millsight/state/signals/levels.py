@@ -1,32 +1,40 @@
 """The levels that part a machine's signal into off, idle and working, found without labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
+import polars as pl
 
-from millsight.arrays import Floats
+from millsight.arrays import Floats, Ints
 from millsight.config.settings import LevelSettings
 from millsight.state.signals.selection import moment_ns
+from millsight.state.signals.trace import run_starts
+from millsight.state.signals.transform import SECOND
 
 LOAD = "%"
 """A drive's load is zero whenever it stands, so it cannot show that a machine is off."""
-OFF_SHARES = (1 / 8, 1 / 30)
+LEAST_ON = {"W": 50.0, "A": 0.5}
+"""No machine that is on draws less."""
+_MOST_OFF = {"W": 600.0, "A": 2.0}
+"""More than this is idling, unless it is under the second of ``_OFF_SHARES``."""
+_OFF_SHARES = (1 / 8, 1 / 30)
 """Of the level at work: what is below the second is off, and below the first too if an idle level lies above it."""
-LEAST_CONTRAST = 1.15
+_LEAST_CONTRAST = 1.15
 """Work draws at least this many times as much as idling."""
-LEAST_ON = {"W": 20.0, "A": 0.1}
-"""A machine whose one level is below this is off."""
-_PLATEAU, _LEAST_IDLE = 0.7, 0.05
-"""A level is work if it takes the first share of the time switched on, and a level below it takes the second."""
 _NEAR = 0.05
 """Readings within this share of a level count as at it."""
-_LEAST_PEAK = 2.0
-"""Idling is steady: its level is this many times as common as some level above it."""
-_WIDE = 1.5
-"""One kind of work does not vary so much that its upper half draws this many times as much as its lower."""
+_LEAST_PEAK, _LEAST_VALLEY = 2.0, 0.25
+"""Idling is steady. Below the threshold, either the commonest level is the first times as common as one above it, or
+the histogram has a valley as deep as the second share of that level's height."""
 _CLEAR_GAP = 0.01
 """With less of the time than this at a threshold, it lies between two levels that do not meet."""
+_PLATEAU, _LEAST_IDLE = 0.7, 0.05
+"""A level is work if it takes the first share of the time switched on, and a level below it takes the second."""
+_SPIKE = 3
+"""A lone reading this many times those beside it, while the machine is busy, is a slow meter catching a run-up."""
+_SAMPLED_EVERY, _LEAST_SAMPLES = 7 * SECOND, 64
+"""Seven seconds is in step with no round cycle time. A short log is sampled more often."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Levels:
     off_below: float | None
     working_above: float | None
     """None for a machine with one level."""
-    resolution: float = 0
+    resolution: float = 0.0
     """The step in which its meter counts."""
     source: str = "auto"
     """Or ``user``."""
@@ -54,6 +62,10 @@ class Histogram:
     def of(cls, readings: Floats, seconds: Floats | None = None) -> Histogram:
         values, slots = np.unique(readings, return_inverse=True)
         return cls(values.astype(np.float64), np.bincount(slots, seconds).astype(np.float64))
+
+    @classmethod
+    def of_sample(cls, rows: pl.DataFrame) -> Histogram:
+        return cls.of(rows["reading"].to_numpy(), rows["seconds"].to_numpy())
 
     def between(self, low: float = -np.inf, high: float = np.inf) -> Histogram:
         inside = (self.values > low) & (self.values <= high)
@@ -79,22 +91,40 @@ class Histogram:
         return np.asarray(high - low)
 
 
+def sample(time_ns: Ints, readings: Floats, *, period_ns: int) -> pl.DataFrame:
+    """``time_ns, reading, seconds``: the median of every few seconds, which a spindle's run-up does not reach."""
+    every = min(_SAMPLED_EVERY, int(time_ns[-1] - time_ns[0]) // _LEAST_SAMPLES + 1)
+    starts = run_starts(time_ns // every)
+    counts = np.diff(starts, append=len(readings))
+    some = readings[starts[:, None] + counts[:, None] * np.arange(1, 10, 2) // 10]
+    medians = np.sort(some)[:, 2]
+    beside = np.maximum(np.r_[medians[:1], medians[:-1]], np.r_[medians[1:], medians[-1:]])
+    medians = np.where((medians > _SPIKE * beside) & (beside > max(np.median(medians), 0)), beside, medians)
+    columns = {"time_ns": time_ns[starts], "reading": medians, "seconds": max(every, period_ns) / SECOND}
+    return pl.DataFrame(columns).cast({"reading": pl.Float32, "seconds": pl.Float32})
+
+
 def find_levels(readings: Histogram, *, unit: str) -> Levels:
     """Set aside the time when the machine is off, and split the rest by Otsu's method if it has two levels."""
-    resolution = _resolution(readings)
-    every = readings.capped(0.999)
+    resolution, every = _resolution(readings), readings.capped(0.999)
     least_on = LEAST_ON.get(unit, max(resolution, 1e-6) / 2)
     if every.values[-1] >= least_on:
-        at_work = np.average(every.values, weights=every.seconds * every.values)  # time switched off adds nothing
-        bounds = [] if unit == LOAD else [float(at_work * share) for share in OFF_SHARES]
-        for wide, off_below in product((np.inf, _WIDE), bounds):
-            on = every.between(off_below)
-            if threshold := _split_below_a_plateau(on, resolution) or _split(on.capped(0.99), resolution, wide=wide):
-                return Levels(unit, _rounded(min(off_below, on.quantile(0.02) / 2)), threshold, resolution)
-        for share in (0.95, 0.99, 1):
-            if threshold := _split(every.capped(share), resolution):
-                return Levels(unit, _rounded(bounds[-1]) if bounds else None, threshold, resolution)
+        for off_below, working_above in _splits(every, unit, resolution):
+            if working_above and every.between(working_above).quantile(0.5) >= least_on:
+                return Levels(unit, off_below and min(_rounded(off_below), working_above), working_above, resolution)
     return Levels(unit, None if unit == LOAD else least_on, None, resolution)
+
+
+def _splits(every: Histogram, unit: str, resolution: float) -> Iterator[tuple[float | None, float | None]]:
+    """Pairs of levels, the most trustworthy first: with an idle level between them, and then with none."""
+    at_work = float(np.average(every.values, weights=every.seconds * every.values))  # time switched off adds nothing
+    most, least = (at_work * share for share in _OFF_SHARES)
+    for off_below in () if unit == LOAD else (max(min(most, _MOST_OFF.get(unit, most)), least), least):
+        on = every.between(off_below)
+        threshold = _below_a_plateau(on, resolution) or _split(on.capped(0.99), resolution)
+        yield min(off_below, on.quantile(0.02) / 2), threshold
+    for share in (0.95, 0.99, 1):
+        yield None if unit == LOAD else least, _split(every.capped(share), resolution)
 
 
 def with_overrides(found: Levels, machine: str, settings: LevelSettings) -> list[Levels]:
@@ -104,7 +134,8 @@ def with_overrides(found: Levels, machine: str, settings: LevelSettings) -> list
     levels = [found]
     for from_ns, each in sorted(since, key=lambda pair: pair[0]):
         given = each.model_dump(include={"off_below", "working_above"}, exclude_none=True)
-        changed = replace(levels[-1], **given, source="user", provisional=False, valid_from_ns=from_ns or None)
+        is_provisional = levels[-1].provisional and each.working_above is None
+        changed = replace(levels[-1], **given, source="user", provisional=is_provisional, valid_from_ns=from_ns or None)
         levels = [*levels, changed] if from_ns else [changed]
     return levels
 
@@ -117,33 +148,32 @@ def otsu(readings: Histogram, *, power: float) -> float:
     return float(readings.values[best : best + 2].mean())
 
 
-def _split_below_a_plateau(readings: Histogram, resolution: float) -> float | None:
-    """For a production machine, which works at one level. What lies above that is a start or a heater."""
+def _below_a_plateau(readings: Histogram, resolution: float) -> float | None:
+    """On a coarse meter, a production machine works at one reading. What lies above that is a start or a heater."""
     level = readings.quantile(0.5)
-    at, below, above = (
-        readings.share(level * low, level * high) for low, high in ((0.95, 1.05), (0, 0.95), (1.05, np.inf))
-    )
-    if at < _PLATEAU or below < max(above, _LEAST_IDLE):
+    below, above = readings.share(high=level * (1 - _NEAR)), readings.share(level * (1 + _NEAR))
+    if not _is_coarse(resolution, level) or 1 - below - above < _PLATEAU or below < max(above, _LEAST_IDLE):
         return None
     return _split(Histogram.of(readings.values.clip(0, level), readings.seconds), resolution)
 
 
-def _split(readings: Histogram, resolution: float, *, wide: float = np.inf) -> float | None:
-    """None if there is one level. Classes whose means differ by a factor of ``wide`` need no peak to be two.
+def _is_coarse(resolution: float, level: float) -> bool:
+    return resolution > 2 * _NEAR * level
 
-    The cube root keeps a few heavy cuts from drawing the threshold up to themselves.
-    """
+
+def _split(readings: Histogram, resolution: float) -> float | None:
+    """None if there is one level. The cube root keeps a few heavy cuts from drawing the threshold up to themselves."""
     if len(readings.values) < 2:
         return None
     threshold = otsu(readings, power=1 / 3)
     low, high = readings.between(high=threshold), readings.between(threshold)
-    if high.mean() < LEAST_CONTRAST * low.mean():
+    if high.mean() < _LEAST_CONTRAST * low.mean():
         return None
-    if resolution > 2 * _NEAR * threshold:  # too coarse to show a peak, so the split must explain more than rounding
+    if _is_coarse(resolution, threshold):  # it shows no peak, so the split must explain more than rounding
         share = readings.share(high=threshold)
         is_distinct = share * (1 - share) * (high.mean() - low.mean()) ** 2 > resolution**2 / 12
         return _rounded(threshold) if is_distinct else None
-    if high.mean() / wide <= low.mean() and not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
+    if not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
         return None
     if readings.shares_near(np.array([threshold]))[0] > _CLEAR_GAP:
         # The classes overlap. A base load under both hides the idling spindles in the upper one, and the mean does not.
@@ -152,11 +182,13 @@ def _split(readings: Histogram, resolution: float, *, wide: float = np.inf) -> f
 
 
 def _has_peak_below(readings: Histogram, threshold: float, *, up_to: float) -> bool:
-    tried = np.geomspace(threshold / 30, up_to, 200)
+    tried = np.geomspace(threshold * _OFF_SHARES[1], up_to, 200)
     shares = readings.shares_near(tried)
     shares[0] += readings.share(high=tried[0])  # near zero is one level
-    peak = int(shares[tried <= threshold].argmax())
-    return bool(shares[peak] > _LEAST_PEAK * shares[peak:].min())
+    peak = int((below := shares[tried <= threshold]).argmax())
+    by_chance = np.sqrt(shares[peak] / len(readings.values))
+    valley = (np.maximum.accumulate(below) - below).max() - by_chance
+    return bool(shares[peak] > _LEAST_PEAK * shares[peak:].min() or valley > _LEAST_VALLEY * shares[peak])
 
 
 def _resolution(readings: Histogram) -> float:
@@ -166,7 +198,7 @@ def _resolution(readings: Histogram) -> float:
         steps = sizes.values / step
         if np.average(np.abs(steps - steps.round().clip(1)) < 1e-3, weights=sizes.seconds) > 0.9:
             return float(step)
-    return 0
+    return 0.0
 
 
 def _rounded(level: float) -> float:

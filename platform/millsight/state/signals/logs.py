@@ -50,14 +50,13 @@ class LogReader:
     options: LogOptions
     max_gap_s: float
     status_column: str | None
-    state_map: dict[str, str]
 
     def pieces(self, file: SourceFile) -> list[Piece]:
         return list(split_log(file))
 
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
         column = self.status_column
-        statuses = read_statuses(file, self.options, piece, column=column, state_map=self.state_map) if column else {}
+        statuses = read_statuses(file, self.options, piece, column=column) if column else {}
         for readings in read_log(file, self.options, piece):
             if not len(readings.time_ns):
                 yield Reduced(None, {}, readings.counts, readings.notes)

@@ -128,16 +128,15 @@ def fitting(
 ) -> tuple[list[Slice[LogInfo]], dict[str, str]]:
     """The slices that can go on this grid, and the reason for each file, or machine in a file, that cannot."""
     files: dict[str, dict[str, list[Slice[LogInfo]]]] = defaultdict(lambda: defaultdict(list))
-    units: dict[str, Counter[str]] = defaultdict(Counter)
+    rows = Counter[tuple[str, str]]()
     for piece in slices:
         files[piece.file][piece.info.machine].append(piece)
-        units[piece.info.machine][piece.info.unit] += piece.info.rows
+        rows[piece.info.machine, piece.info.unit] += piece.info.rows
+    ranked = sorted((piece.info for piece in slices), key=lambda info: (rows[info.machine, info.unit], info.rows))
+    usual = {info.machine: info for info in ranked}
     kept, rejects = [], {}
     for file, machines in files.items():
-        reasons = {
-            name: _misfit(own, transform, settings, needed_by, max(sorted(units[name]), key=units[name].__getitem__))
-            for name, own in machines.items()
-        }
+        reasons = {name: _misfit(own, transform, settings, needed_by, usual[name]) for name, own in machines.items()}
         if all(reasons.values()):
             rejects[file] = next(iter(reasons.values()))
         else:
@@ -147,14 +146,14 @@ def fitting(
 
 
 def _misfit(
-    slices: list[Slice[LogInfo]], transform: StateTransform, settings: SourceSettings, needed_by: str, usual_unit: str
+    slices: list[Slice[LogInfo]], transform: StateTransform, settings: SourceSettings, needed_by: str, usual: LogInfo
 ) -> str:
-    """``usual_unit`` is that of most of this machine's readings."""
+    """``usual`` is a slice like most of this machine's."""
     info = slices[0].info
     rate_hz = max((SECOND / period for piece in slices if (period := piece.info.period_ns)), default=0)
     if conflict := next(filter(None, (piece.conflict for piece in slices)), None):
         return conflict
-    unit, needed = (info.unit, usual_unit) if transform.own_rates_hz else (info.electrical_unit, transform.unit)
+    unit, needed = (info.unit, usual.unit) if transform.own_rates_hz else (info.electrical_unit, transform.unit)
     if unit != needed:
         other = f"most of {info.machine}'s data" if transform.own_rates_hz else needed_by
         return (
@@ -163,7 +162,7 @@ def _misfit(
         )
     if not info.clocked and (settings.since or settings.until):
         return "has no clock, which --since and --until need"
-    if not rate_hz:
+    if not rate_hz and not (transform.own_rates_hz and usual.period_ns):
         return "has a single reading"
     if rate_hz < LEAST_RATE_SHARE * transform.rate_hz and not transform.own_rates_hz:
         return (

@@ -32,7 +32,6 @@ def _on_windows(module: str, config: type[CnnConfig] = CnnConfig) -> Architectur
             "schedule": "constant",
             "augment": "none",
             "paper_inputs": True,
-            "relative_inputs": False,
             "sigmoid_output": True,
         },
         space={

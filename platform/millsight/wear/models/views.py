@@ -34,7 +34,11 @@ class Windows(View):
             raise MillsightError(f"{info.arch} needs raw cuts, and this dataset was made from a table of statistics.")
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
-        history = samples.from_table(rows, WearTransform(**info.transform))
+        history = samples.from_table(rows, transform := WearTransform(**info.transform))
+        if info.config.relative_inputs and history.cuts[0] > transform.latest_start:
+            raise MillsightError(
+                f"relative_inputs needs every tool from new, and {history.tool} starts at cut {history.cuts[0]}."
+            )
         windows, cuts = _windows(history, info), pick(history.stages, quota, rng)
         starts = rng.integers([max(1, windows[cut].shape[-1] - SAMPLE_WINDOWS + 1) for cut in cuts])
         x = np.empty((len(cuts), len(windows[0]), SAMPLE_WINDOWS), np.float32)
@@ -88,4 +92,7 @@ def _windows(history: History, info: ModelInfo[Any]) -> list[Floats]:
         return history.windows
     rms = baseline_of(history)[:, STATISTICS.index("rms") :: len(STATISTICS)]
     units = np.where(rms > 0, rms, 1)[:, :, None] ** (1, 1, 2)  # of the max, the mean and the variance
-    return [(cut / unit.reshape(-1, 1)).astype(np.float32) for cut, unit in zip(history.windows, units, strict=True)]
+    return [
+        (cut / unit.reshape(-1, 1)).astype(np.float32) if cut.size else cut
+        for cut, unit in zip(history.windows, units, strict=True)
+    ]
