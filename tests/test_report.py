@@ -12,7 +12,11 @@ import pytest
 import millsight
 from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.artifacts.output import claim
+from millsight.config.settings import ScoreSettings
 from millsight.state.answers import alerts, energy
+from millsight.state.answers.machines import machines as rank
+from millsight.state.answers.machines import periods_of
+from millsight.state.answers.shifts import by_shift
 from millsight.vocabulary import STAGES
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "<b>a&amp;b<br>{{7*7}}%{x}", "007", "__proto__"]
@@ -89,7 +93,10 @@ def fleet_results(folder, machines, *, days, intervals=96, has_energy=True, has_
     )
     alert = {"machine": machines[-1], "unit": "auxiliaries", "basis": "own history", "excess_pct": 21.0}
     alert |= {"start": NEW_YEAR + timedelta(hours=2), "end": NEW_YEAR + timedelta(hours=5)}
-    ranked = energy.machines(daily)
+    settings = ScoreSettings(tariff=TARIFF)
+    totals = pl.concat([energy.TOTALS.to_frame(), daily.drop("cost", "co2_kg")], how="diagonal")
+    periods = periods_of(totals, settings)
+    ranked = rank(totals, periods, by_shift(totals, periods, settings), settings)
     with claim(str(folder), "results") as output:
         put = output.staging.put_table
         parts = [put("daily", daily), put("machines", ranked)]
@@ -116,12 +123,13 @@ def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
     tab = show(fleet_results(tmp_path, names, days=4))
     assert tiles(tab) == {
         "Utilisation": "50%",
+        "Coverage": "100%",
         "Energy": "1,152 kWh",
         "Cost": "576 EUR",
         "CO₂": "288 kg",
         "Alerts": "1",
     }
-    assert "25% of the energy was used while not cutting" in tab.inner_text(".finding")
+    assert "25% of the energy was used while not working" in tab.inner_text(".finding")
     assert "288 kWh, which cost 144 EUR" in tab.inner_text(".finding")
     assert "by a model trained on surrogate data" in tab.inner_text("header")
 
@@ -136,7 +144,7 @@ def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
 
 def test_one_machine_with_no_energy_and_no_clock(show, tmp_path):
     tab = show(fleet_results(tmp_path, ["lathe"], days=1, has_energy=False, has_clock=False))
-    assert tab.inner_text(".finding").startswith("50% of the logged time was not spent cutting")
+    assert tab.inner_text(".finding").startswith("50% of the logged time was not spent working")
     assert "1 machine · logs with no clock" in tab.inner_text("header")
     assert texts(tab, ".ytick") == ["lathe: log.csv"]
     assert "kWh" not in tab.inner_text("header") + tab.inner_text(section("Waste"))

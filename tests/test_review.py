@@ -11,7 +11,6 @@ from millsight.pipelines.preprocess import preprocess
 from millsight.report import review
 from millsight.simulate.fleet import simulate_machine, write_fleet
 from millsight.state.drafting import sheet, stretches
-from millsight.vocabulary import STATES
 
 TO_PIXEL = "x => plot.getBoundingClientRect().x + plot._fullLayout.xaxis._offset + plot._fullLayout.xaxis.l2p(x)"
 
@@ -81,7 +80,7 @@ def read(path):
 
 def in_seconds(path):
     rows = read(path).select("start_ns", "end_ns", "state", "drafted").rows()
-    return [(round(start / 1e9), round(end / 1e9), STATES[state], drafted) for start, end, state, drafted in rows]
+    return [(round(start / 1e9), round(end / 1e9), state, drafted) for start, end, state, drafted in rows]
 
 
 def test_saving_with_no_change_gives_back_the_same_file(browser, fleet):
