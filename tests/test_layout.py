@@ -26,7 +26,7 @@ LAYERS = [
     {"artifacts"},
     {"config"},
     {"filesystems"},
-    {"arrays", "errors", "vocabulary"},
+    {"arrays", "errors", "timezones", "vocabulary"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -14,6 +14,8 @@ WORKING_STATES = ("cutting", "working")
 """Those that count as working in every plant."""
 
 UNLABELLED = -1
+UNSEEN = -2
+"""In place of a label, where the energy is known and the state cannot be."""
 NO_DATA = "no_data"
 
 

@@ -263,10 +263,8 @@ def test_wrong_options(tmp_path, options):
 def test_a_counter_gives_power_across_a_reset_and_a_glitch(write):
     kwh = [900000.0, 900000.1, 0, 900000.3, 900000.4, 0.0, 0.2]
     readings = one(write(table("time,energy_kwh", [f"{1710000000 + 60 * i},{x}" for i, x in enumerate(kwh)])))
-    assert readings.values.tolist() == pytest.approx([6000, 6000, 12000])
-    assert readings.counts == {"rows": 7, "rows_counter_reset": 3}
-    with pytest.raises(UnusableFileError, match="not a cumulative counter"):
-        one(write(table("time,energy_kwh", [f"{i},{i % 3}" for i in range(30)])))
+    assert readings.values.tolist() == pytest.approx([6000] * 6)
+    assert readings.counts == {"rows": 7, "rows_counter_reset": 2}
 
 
 def test_every_lost_row_is_counted(write):

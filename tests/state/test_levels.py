@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from millsight.readers.holding import held_through_pauses
 from millsight.simulate.fleet import simulate_machine
 from millsight.state.models import auto
-from millsight.state.signals.grid import typical_period_ns, with_pauses_held
+from millsight.state.signals.grid import typical_period_ns
 from millsight.state.signals.levels import Histogram, Levels, find_levels, sample
 from millsight.state.signals.trace import Span, Trace
 from millsight.vocabulary import CUTTING
@@ -117,7 +118,7 @@ def test_extra_rows_do_not_shorten_a_meters_period():
 def test_a_pause_is_held_for_a_polled_meter_and_not_for_a_steady_one():
     for steps, longest in ((np.resize([3, 5, 4, 6, 7], 100), 9), (np.full(100, 5), 40)):
         time_ns = np.cumsum([*steps, 40, *steps]) * SECOND
-        held_ns, values = with_pauses_held(time_ns, np.arange(len(time_ns), dtype=float), 5 * SECOND)
+        held_ns, values = held_through_pauses(time_ns, np.arange(len(time_ns), dtype=float), 5 * SECOND)
         assert np.diff(held_ns).max() <= longest * SECOND
         assert (np.diff(held_ns).max() == 40 * SECOND) == (longest == 40)
         np.testing.assert_array_equal(values, np.searchsorted(time_ns, held_ns, "right") - 1)

@@ -26,11 +26,25 @@ StateMap = Annotated[
     list[str] | None, _option("The state that each of the labels' codes stands for.", "CODE=STATE,...")
 ]
 MachineColumn = Annotated[str | None, _option("The column that says which machine a row is from.", "NAME")]
+TimeColumn = Annotated[
+    str | None, _option("The column of the readings' times; or that of dates, and that of times.", "NAME")
+]
+Wide = Annotated[bool | None, Option("--wide", help="Each column is a machine.")]
+Where = Annotated[list[str] | None, _option("Read only the rows with this value.", "COLUMN=VALUE")]
+Exclude = Annotated[list[str] | None, _option("Columns, tags or machines to leave out.", "A,B")]
+OnChange = Annotated[
+    bool | None,
+    Option(
+        "--on-change/--evenly-sampled",
+        help="Whether a value holds until the next row; by default the log shows it.",
+        show_default=False,
+    ),
+]
 Columns = Annotated[
     list[str] | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")
 ]
 Rate = Annotated[float | None, _option("The sample rate of logs with no clock.", "HZ")]
-Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin.", "ZONE")]
+Timezone = Annotated[str | None, _option("The plant's zone, such as Europe/Berlin or +05:30.", "ZONE")]
 DateOrder = Annotated[str | None, _option("day-first or month-first, where dates read both ways.", "ORDER")]
 Unit = Annotated[str | None, _option("Of the power column, if its header gives none: W, kW, A, kWh, %.", "UNIT")]
 Origin = Annotated[str | None, _option("real, surrogate or simulated; shown beside every accuracy.", "ORIGIN")]

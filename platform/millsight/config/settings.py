@@ -1,7 +1,6 @@
 """Each command's settings. Options, Python keywords and the plant's file share these names."""
 
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
     AfterValidator,
@@ -22,7 +21,20 @@ MAX_GRID_HZ = 1000.0
 ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
     (
         *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
-        *("wavelet", "min_state_s", "voltage_v", "power_factor", "tariff", "machine_column", "status_column"),
+        *(
+            "wavelet",
+            "min_state_s",
+            "voltage_v",
+            "power_factor",
+            "tariff",
+            "machine_column",
+            "status_column",
+            "time_column",
+            "wide",
+            "where",
+            "exclude",
+            "on_change",
+        ),
         *("state_map", "working_states", "short_stop_s", "retired", "levels", *Calendar.model_fields),
     ),
     "state",
@@ -40,15 +52,14 @@ def _split_pairs(pairs: Any) -> Any:
     if not isinstance(pairs, str):
         return pairs
     if not all("=" in pair for pair in split_names(pairs)):
-        raise ValueError("give pairs such as 1=setup,2=working")
+        raise ValueError("give pairs as NAME=VALUE, with commas between")
     return dict(pair.rsplit("=", 1) for pair in split_names(pairs))
 
 
 def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except ZoneInfoNotFoundError, ValueError, OSError:
-        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin") from None
+    from millsight.timezones import zone_named  # it needs Polars
+
+    zone_named(name)
     return name
 
 
@@ -107,6 +118,15 @@ class InspectSettings(Checked):
     date_order: Literal["day-first", "month-first"] | None = None
     unit: str | None = None
     machine_column: str | None = None
+    time_column: str | None = None
+    wide: bool = False
+    """Each column is a machine."""
+    where: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
+    """Only the rows with these values in these columns."""
+    exclude: Names = ()
+    """Columns, tags or machines."""
+    on_change: bool | None = None
+    """Whether rows are written only when the value changes; by default the log shows it."""
     state_map: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
     """A state's name, by the text or code that labels have for it."""
     machine: Names = ()

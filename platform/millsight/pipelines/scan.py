@@ -23,6 +23,7 @@ from millsight.errors import MillsightError
 from millsight.filesystems import storage
 from millsight.pipelines.intake import Intake, probe
 from millsight.readers.inventory import SIMULATED
+from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile, list_source, no_data_files, source_file
 from millsight.tasks.history import Plan
 from millsight.tasks.protocol import Task
@@ -40,7 +41,9 @@ class Scan:
         output: Output,
         settings: SourceSettings,
         fixed: Transform | None,
+        passed_over: list[str],
     ) -> None:
+        self._passed_over = natsorted(passed_over)
         self.source, self.files, self.output = source, files, output
         self._task, self._settings, self._fixed = task, settings, fixed
         self._labels = [source_file(settings.labels)] if settings.labels else []
@@ -85,7 +88,12 @@ class Scan:
         """All that the file scope knows. A pipeline adds its parts and details."""
         arranged = self.arranged
         used = [name for name in self.intake.counts if name not in arranged.rejects]
-        totals = Counter(files=len(used), files_rejected=len(arranged.rejects), **arranged.counts)
+        totals = Counter(
+            files=len(used),
+            files_rejected=len(arranged.rejects),
+            files_passed_over=len(self._passed_over),
+            **arranged.counts,
+        )
         for name in used:
             totals.update(self.intake.counts[name])
         earlier = self._history.origin.partition(",")[0] if self._history else "real"
@@ -96,7 +104,13 @@ class Scan:
             origin=origin + ", model-labelled" * arranged.model_labelled,
             settings=arranged.transform,
             counts={name: count for name, count in totals.items() if count},
-            notes=[*self._survey.notes, *_summarise(self.intake.notes), *arranged.notes],
+            notes=[
+                *[f"Passed over, as no kind of data that is read: {listed(self._passed_over, most=5)}."]
+                * bool(self._passed_over),
+                *self._survey.notes,
+                *_summarise(self.intake.notes),
+                *arranged.notes,
+            ],
             inputs={file.name: file.fingerprint for file in (*self._labels, *self._survey.files)},
         )
 
@@ -144,7 +158,8 @@ def scan(
     """Claim ``folder`` and read ``source`` into it. ``fixed`` is a model's transform, when scoring."""
     if settings.labels:
         source_file(settings.labels)
-    files = [file for file in list_source(source) if file.url not in (settings.labels, *settings.skip)]
+    passed_over: list[str] = []
+    files = [file for file in list_source(source, passed_over) if file.url not in (settings.labels, *settings.skip)]
     if not files and not (fixed and any(storage.exists(f"{folder}/{name}") for name in (MANIFEST, SPARE))):
         raise no_data_files(source)
     require_shared(source)
@@ -154,7 +169,7 @@ def scan(
             raise MillsightError(
                 f"{folder} holds {held} results, and this is a {task.name} model. Choose another folder."
             )
-        yield Scan(task, source, files, output, settings, fixed)
+        yield Scan(task, source, files, output, settings, fixed, passed_over)
 
 
 @dataclass(frozen=True)

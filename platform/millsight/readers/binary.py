@@ -1,4 +1,4 @@
-"""Parquet, TDMS and Excel files, through their own libraries."""
+"""Files that are no delimited text, through their own libraries."""
 
 import io
 import zipfile
@@ -11,21 +11,36 @@ import polars as pl
 import pyarrow as pa
 
 from millsight.errors import UnusableFileError
-from millsight.readers import limits, streams
+from millsight.readers import arrays, limits, lines, streams
 from millsight.readers.sources import SourceFile
 from millsight.readers.streams import Piece
 
-FORMATS = {b"PAR1": "Parquet", b"TDSm": "TDMS", b"PK\x03\x04": "Excel", b"\xd0\xcf\x11\xe0": "Excel"}
+_FORMATS = arrays.FORMATS | {b"PAR1": "Parquet", b"TDSm": "TDMS", b"PK\x03\x04": "Excel", b"\xd0\xcf\x11\xe0": "Excel"}
 
+_DAY_ZERO = r"^1899-12-3[01] "
+"""The date that a cell with only a time of day is given."""
 _BATCH_CELLS = 4_000_000
 
 
+def form_of(head: bytes) -> str:
+    form = _FORMATS.get(head[:4], "text")
+    is_only_a_word = form in ("MATLAB", "WAV") and b"\0" not in head[:256]
+    return "text" if is_only_a_word else form
+
+
 def batches(
-    file: SourceFile, form: str, *, piece: Piece | None = None, rows: int | None = None
+    file: SourceFile, form: str, *, piece: Piece | None = None, rows: int | None = None, encoding: str = ""
 ) -> Iterator[pl.DataFrame]:
-    """A Parquet or TDMS file's rows, ``rows`` at a time, under its own column names."""
-    with _library_errors(form), _seekable(file) as stream:
-        yield from _parquet(stream, piece, rows) if form == "Parquet" else _tdms(stream, rows)
+    """A file's rows under its own column names; ``rows`` at a time, where the format allows."""
+    with _library_errors(form):
+        if form in (lines.JSON, lines.ESPHOME):
+            yield from lines.batches(file, form, encoding, is_head=bool(rows))
+            return
+        with _seekable(file) as stream:
+            if form in arrays.FORMATS.values():
+                yield arrays.table(stream, form)
+            else:
+                yield from _parquet(stream, piece, rows) if form == "Parquet" else _tdms(stream, rows)
 
 
 def row_group_bytes(file: SourceFile) -> list[int]:
@@ -41,7 +56,11 @@ def column_extremes(file: SourceFile, position: int) -> pl.Series | None:
         kind = parquet.schema_arrow.field(position).type
         is_time = pa.types.is_timestamp(kind)
         is_flat = not any(pa.types.is_nested(field.type) for field in parquet.schema_arrow)
-        if not is_flat or not (is_time or pa.types.is_signed_integer(kind) or pa.types.is_float64(kind)):
+        if (
+            not is_flat
+            or _instants(parquet)
+            or not (is_time or pa.types.is_signed_integer(kind) or pa.types.is_float64(kind))
+        ):
             return None
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         statistics = [group.column(position).statistics for group in groups if group.num_rows]
@@ -68,7 +87,10 @@ def workbook_as_csv(content: bytes) -> bytes:
         if len(tables) > 1:
             titles = ", ".join(sheet.name for sheet in tables)
             raise UnusableFileError(f"it has tables on several sheets ({titles}); keep one, or save it as CSV")
-        return tables[0].to_polars().write_csv(include_header=False).encode() if tables else b""
+        if not tables:
+            return b""
+        cells = tables[0].to_polars().select(pl.all().str.replace(_DAY_ZERO, ""))
+        return cells.write_csv(include_header=False).encode()
 
 
 @contextmanager
@@ -112,7 +134,24 @@ def _parquet(stream: IO[bytes], piece: Piece | None, rows: int | None) -> Iterat
         yield pl.DataFrame(pa.Table.from_batches([], parquet.schema_arrow))
         return
     for batch in parquet.iter_batches(size, row_groups=groups, use_threads=False):
-        yield pl.DataFrame(batch).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        frame = pl.DataFrame(batch).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        yield frame.with_columns(frame[name].dt.replace_time_zone("UTC") for name in _instants(parquet))
+
+
+def _instants(parquet: Any) -> list[str]:
+    """The columns of times that are in UTC without saying so: Spark's INT96, and all of InfluxDB's."""
+    is_influx = any(
+        key.lower().startswith(b"iox:")
+        for each in (parquet.schema_arrow, *parquet.schema_arrow)
+        for key in each.metadata or {}
+    )
+    old = {
+        column.path
+        for column in map(parquet.schema.column, range(len(parquet.schema)))
+        if column.physical_type == "INT96"
+    }
+    plain = (field for field in parquet.schema_arrow if pa.types.is_timestamp(field.type) and not field.type.tz)
+    return [field.name for field in plain if is_influx or field.name in old]
 
 
 def _tdms(stream: IO[bytes], rows: int | None) -> Iterator[pl.DataFrame]:

@@ -44,7 +44,7 @@ def frames(
             _parse(text if keep_last_line else _without_cut_line(text, layout, tally), layout, wanted) for text in texts
         )
     else:
-        blocks = binary.batches(file, layout.format, piece=piece)
+        blocks = binary.batches(file, layout.format, piece=piece, encoding=layout.encoding)
     for block in blocks:
         tally["rows"] += len(block)
         yield pl.DataFrame(

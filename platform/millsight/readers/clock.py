@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from millsight.config.checking import split_names
 from millsight.errors import UnusableFileError
 from millsight.readers import dates, names
 from millsight.readers.cells import Wanted
-from millsight.readers.layout import Layout
+from millsight.readers.layout import Layout, as_text
 from millsight.readers.numbers import to_numbers
 from millsight.readers.options import DateOrder
+from millsight.timezones import zone_named
 
 EARLIEST_NS, LATEST_NS = (int(np.datetime64(year, "ns").astype(np.int64)) for year in ("1990", "2100"))
 DAY_NS = 86_400 * 10**9
@@ -25,6 +27,7 @@ _OFFSET = re.compile(
     r"(?<![a-z])(?:utc|gmt)(?![a-z])(?:\s*(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?[\s)\]]*$|(?!.?.?\d))",
     re.I,
 )
+_ZONE = re.compile(r"[A-Z][a-z]+(?:/[A-Z][\w-]+)+")
 _EPOCH_UNITS = {"seconds": 1e9, "milliseconds": 1e6, "microseconds": 1e3, "nanoseconds": 1.0}
 _ELAPSED_UNITS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "milliseconds": 1e6, "min": 6e10, "minutes": 6e10}
 _ELAPSED_UNITS |= {"msec": 1e6, "h": 3.6e12, "hours": 3.6e12, "d": DAY_NS, "days": DAY_NS}
@@ -43,6 +46,8 @@ class Clock:
     """What one unit of a numeric column is worth."""
     offset_ns: int | None = None
     """From UTC, where the header states it."""
+    zone: str | None = None
+    """Where the header names one."""
 
     @property
     def is_absolute(self) -> bool:
@@ -54,11 +59,13 @@ class Clock:
         return dict.fromkeys(self.columns, kind) | ({} if self.millisecond is None else {self.millisecond: pl.Float64})
 
 
-def find_clock(layout: Layout) -> Clock | None:
+def find_clock(layout: Layout, column: str | None = None) -> Clock | None:
     """Dates are known by their cells, and numbers by their column's name. A true clock beats elapsed time."""
     usable = [at for at, name in enumerate(layout.names) if name and name not in names.MACHINE]
+    if column:
+        usable = names.positions(split_names(column), layout.names, option="--time-column")
     usable.sort(key=lambda at: (not names.TIME.fullmatch(layout.names[at]), _stated_offset(layout, at) is None))
-    is_named = {at: bool(names.TIME.fullmatch(layout.names[at])) for at in usable}
+    is_named = {at: bool(column or names.TIME.fullmatch(layout.names[at])) for at in usable}
     dated = [at for at in usable if layout.mostly(at, dates.ANY_DATE) and (is_named[at] or layout.mostly(at, _MARKED))]
     timed = [at for at in usable if layout.mostly(at, _STARTS_WITH_TIME)]
     stamps = [at for at in dated if any(map(_HAS_TIME.search, layout.sample(at)))]
@@ -75,11 +82,13 @@ def find_clock(layout: Layout) -> Clock | None:
         return numeric[0]
     if timed:
         return _time_of_day(layout, timed[0], millisecond)
+    if column and not dated:
+        raise UnusableFileError(f"{column} holds no times; --time-column can name {names.listed(layout.names)}")
     return _dated(layout, (dated[0],), None) if dated and is_named[dated[0]] else None
 
 
 def date_texts(frame: pl.DataFrame, layout: Layout, clock: Clock) -> pl.Series:
-    date, *time = (frame[layout.names[at]].cast(pl.String) for at in clock.columns)
+    date, *time = (as_text(frame[layout.names[at]]) for at in clock.columns)
     return date.str.strip_chars().str.replace(r"[T ]00:00:00\S*$", "") + " " + time[0] if time else date
 
 
@@ -91,7 +100,7 @@ def read_times(frame: pl.DataFrame, layout: Layout, clock: Clock, order: DateOrd
     elif clock.kind == "date":
         times = dates.parse(date_texts(frame, layout, clock), order)
     else:
-        ticks = _seconds_of_day(column.cast(pl.String)) if clock.kind == "time of day" else column
+        ticks = _seconds_of_day(as_text(column)) if clock.kind == "time of day" else column
         ns = to_ns(ticks, 1e9 if clock.kind == "time of day" else clock.tick_ns, kind=clock.kind)
         times = pl.DataFrame({"ns": ns}).with_columns(zoned=clock.kind != "serial")
     if clock.millisecond is not None:
@@ -123,13 +132,22 @@ def epoch_unit(value: float) -> tuple[str, float] | None:
 def _dated(layout: Layout, columns: tuple[int, ...], millisecond: int | None) -> Clock:
     example = " ".join(layout.sample(at)[0] for at in columns)
     offset = next((offset for at in columns if (offset := _stated_offset(layout, at)) is not None), None)
-    return Clock("date", f"dates like {example}", columns, millisecond, offset_ns=offset)
+    titles = " ".join(f"{(layout.titles or layout.names)[at]} {layout.units[at]}" for at in columns)
+    zone = next((name for name in _ZONE.findall(titles) if _is_zone(name)), None)
+    return Clock("date", f"dates like {example}", columns, millisecond, offset_ns=offset, zone=zone)
+
+
+def _is_zone(name: str) -> bool:
+    try:
+        return bool(zone_named(name))
+    except ValueError:
+        return False
 
 
 def _stated_offset(layout: Layout, position: int) -> int | None:
     """As in ``time_utc`` or ``Date Time, GMT+01:00``."""
-    title = f"{(layout.titles or layout.names)[position]} {layout.units[position]}"
-    if stated := _OFFSET.search(title):
+    titles = (layout.titles or layout.names)[position], layout.units[position]
+    if stated := next(filter(None, map(_OFFSET.search, titles)), None):
         minutes = 60 * int(stated["hours"] or 0) + int(stated["minutes"] or 0)
         return (-1 if stated["sign"] == "-" else 1) * minutes * 60 * 10**9
     return None

@@ -14,7 +14,15 @@ from millsight.readers.labels import is_event_log, read_state_labels, read_wear_
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.logs import Readings, execute
 from millsight.readers.options import LogOptions
-from millsight.readers.plan import ends_then_whole, find_date_order, is_seekable, log_quantity, plan_log, probes
+from millsight.readers.plan import (
+    ends_then_whole,
+    find_date_order,
+    is_seekable,
+    log_quantity,
+    plan_log,
+    plan_values,
+    probes,
+)
 from millsight.readers.sources import SourceFile
 from millsight.readers.tables import read_table
 from millsight.vocabulary import in_order
@@ -25,7 +33,7 @@ _WHOLE_BYTES = 24 * limits.MB
 _SAMPLE_BYTES = 4 * limits.MB
 _GAP_PERIODS = 5
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_UNITS = {"W": "W", "A": "A", "%": "%", "J": "W, from a cumulative counter", "": "unknown; --unit gives it"}
+_UNITS = {"W": "W", "A": "A", "%": "%", "J": "W, from a column of energy", "": "unknown; --unit gives it"}
 
 
 def describe(file: SourceFile, options: LogOptions) -> dict[str, str]:
@@ -74,7 +82,7 @@ def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
         yield "kind", "table"
         if _is_small(file, layout):
             yield "rows", f"{len(read_table(file)):,}"
-    elif _is_log(layout, clock := find_clock(layout), options):
+    elif _is_log(layout, clock := find_clock(layout, options.time_column), options):
         yield "kind", "log"
         yield from _log(file, layout, clock, options)
     else:
@@ -103,7 +111,7 @@ def _is_log(layout: Layout, clock: Clock | None, options: LogOptions) -> bool:
 def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOptions) -> Entries:
     used = " + ".join(layout.names[at] for at in clock.wanted) if clock else ""
     yield "time", f"{used}: {clock.description}" if clock else "none; rows are evenly spaced at --rate"
-    quantity = log_quantity(layout, clock, options)
+    quantity = plan_values(file, layout, options).quantity
     yield "column", quantity.column
     scales = {scale for scale in quantity.scales.values() if scale != 1 and quantity.unit == "W"}
     yield "unit", _UNITS[quantity.unit] + "".join(f" (the file's numbers × {scale:g})" for scale in scales)

@@ -11,6 +11,8 @@ from millsight.readers.numbers import MISSING
 
 _SEPARATORS = "\t;|,"  # The comma is last: beside any of the others it is a decimal mark.
 _SAMPLE_ROWS = 12
+_END_OF_HEADER = "***End_of_Header***"
+"""LabVIEW's."""
 _VALUE = re.compile(
     r"[-+−]?[.,]?\d[\d\s.,:/'’+\-TZE]*(?:[AP]\.?M\.?|UTC|GMT)?$"  # noqa: RUF001
     r"|.*\d:\d\d|\d{1,2}[ -][a-z]{3,9}[ -]\d{2,4}$|[a-z]{3,9} \d{1,2}, \d{4}$",
@@ -64,6 +66,8 @@ def find_table(lines: list[str]) -> Head:
         raise UnusableFileError(f"it is not a table of delimited text ({error})") from None
     if not records:
         raise UnusableFileError("it is empty")
+    preamble = [at for at, (_, _, row) in enumerate(records) if row[0] == _END_OF_HEADER]
+    records = records[preamble[-1] + 1 :] or records if preamble else records
     ends, widths, rows = map(list, zip(*records, strict=True))
     if max(map(len, rows)) > limits.COLUMNS:
         raise UnusableFileError(f"it has more than {limits.COLUMNS:,} columns, the limit")

@@ -13,7 +13,7 @@ import charset_normalizer
 import polars as pl
 
 from millsight.errors import UnusableFileError
-from millsight.readers import binary, limits, streams
+from millsight.readers import binary, limits, lines, streams
 from millsight.readers.heads import Row, find_table, is_value
 from millsight.readers.names import normalise
 from millsight.readers.numbers import MISSING, decimal_mark
@@ -70,7 +70,7 @@ def sniff(file: SourceFile, *, whole: bool = False) -> Layout:
     """Look at a file's head. With ``whole``, keep all its text too, which saves opening it again."""
     with streams.opened(file, whole=whole) as (stream, compression):
         raw = streams.read_rest(stream, file, compression) if whole else stream.read(HEAD_BYTES)
-        form = binary.FORMATS.get(raw[:4], "text")
+        form = binary.form_of(raw)
         is_whole = whole or len(raw) < HEAD_BYTES
         if form == "Excel":
             raw += streams.read_rest(stream, file, compression)
@@ -80,20 +80,28 @@ def sniff(file: SourceFile, *, whole: bool = False) -> Layout:
     if form == "Excel":
         return _text_layout(binary.workbook_as_csv(raw), form, compression, is_whole=True)
     if form == "text":
-        return _text_layout(raw, form, compression, is_whole=is_whole)
+        return _text_layout(raw, form, compression, is_whole=is_whole, file=file)
     return _binary_layout(file, form, compression)
 
 
-def _text_layout(raw: bytes, form: str, compression: str, *, is_whole: bool) -> Layout:
+def _text_layout(raw: bytes, form: str, compression: str, *, is_whole: bool, file: SourceFile | None = None) -> Layout:
     if not is_whole:  # End on a whole character.
         raw = raw[: len(raw) // 4 * 4] if b"\0" in raw[:64] else raw.rstrip(bytes(range(128, 256)))
     encoding = _encoding(raw)
     text = raw if encoding == "utf_8" else raw.decode(encoding, errors="replace").encode()
     text = text.removeprefix(codecs.BOM_UTF8)
+    if file and (records := lines.form_of(text)):
+        return _binary_layout(file, records, compression, encoding)
     head = find_table(_lines(text, _SHORT_HEAD_LINES, is_whole))
     if head.skip_lines > 2 or len(head.rows) < _SHORT_HEAD_LINES // 2 or not all(map(is_value, head.rows[0][:1])):
         head = find_table(_lines(text, limits.HEAD_LINES, is_whole))
 
+    if (
+        not any(any(map(is_value, row[1:] or row)) for row in head.rows[-3:])
+        and text.count(b"\n") > limits.HEAD_LINES
+        and _has_later_table(text)
+    ):
+        raise UnusableFileError(f"its header does not lie within the first {limits.HEAD_LINES} lines, the limit")
     lengths = Counter(map(len, head.rows))
     count = head.header_width or max(lengths, key=lambda length: (lengths[length], length), default=0)
     if 2 * sum(rows for length, rows in lengths.items() if length > count) > len(head.rows):
@@ -133,26 +141,40 @@ def _encoding(raw: bytes) -> str:
 
 def _lines(text: bytes, count: int, is_whole: bool) -> list[str]:
     stream = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", errors="replace")
-    lines = list(islice(iter(lambda: stream.readline(limits.LINE_BYTES + 1), ""), count))
-    streams.check_line(max(map(len, lines), default=0))
-    return lines if is_whole or len(lines) == count else lines[:-1]
+    first = list(islice(iter(lambda: stream.readline(limits.LINE_BYTES + 1), ""), count))
+    streams.check_line(max(map(len, first), default=0))
+    return first if is_whole or len(first) == count else first[:-1]
 
 
-def _binary_layout(file: SourceFile, form: str, compression: str) -> Layout:
-    frame = next(binary.batches(file, form, rows=limits.HEAD_LINES))
+def _has_later_table(text: bytes) -> bool:
+    """Whether the lines at the end of a file's head are numbers, where those at its start are not."""
+    return all(
+        len(re.findall(rb"[a-zA-Z]", line)) < len(re.findall(rb"\d", line)) / 3 for line in text.splitlines()[-6:-1]
+    )
+
+
+def _binary_layout(file: SourceFile, form: str, compression: str, encoding: str = "") -> Layout:
+    frame = next(binary.batches(file, form, rows=limits.HEAD_LINES, encoding=encoding), pl.DataFrame()).head(
+        limits.HEAD_LINES
+    )
     if frame.width > limits.COLUMNS:
         raise UnusableFileError(f"it has more than {limits.COLUMNS:,} columns, the limit")
     titles, units = ([column.partition("\n")[part] for column in frame.columns] for part in (0, 2))
-    rows = [list(row) for row in zip(*map(_as_text, frame), strict=True)]
-    return Layout(form, compression, _names(titles, rows), titles, units, rows)
+    rows = [list(row) for row in zip(*map(_cells, frame), strict=True)]
+    return Layout(form, compression, _names(titles, rows), titles, units, rows, encoding)
 
 
-def _as_text(column: pl.Series) -> Row:
+def as_text(column: pl.Series) -> pl.Series:
+    """A cast would drop the fractions of a time of day."""
+    return column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column.cast(pl.String)
+
+
+def _cells(column: pl.Series) -> Row:
     if column.dtype == pl.Duration:
         column = column.dt.total_nanoseconds() / 1e9
     if column.dtype.is_nested() or column.dtype == pl.Binary:
         return ["(not a number)"] * len(column)
-    return column.cast(pl.String).fill_null("").to_list()
+    return as_text(column).fill_null("").to_list()
 
 
 def _padded(row: Row, count: int) -> Row:
@@ -162,6 +184,12 @@ def _padded(row: Row, count: int) -> Row:
 def _names(titles: Row, rows: list[Row]) -> list[str]:
     """Normalised names. A repeated name is ignored if it repeats the data too, and otherwise gets ``_copy2``."""
     names = ["" if title.startswith(("Unnamed: ", "__index_level")) else normalise(title) for title in titles]
+    if names[:1] == [""] or (
+        names[-1:] == [""] and titles[-1].startswith("__index_level")
+    ):  # pandas' index may be the time
+        at = 0 if names[0] == "" else len(names) - 1
+        is_dated = rows and all(re.search(r"\d\d:\d\d", "".join(row[at : at + 1])) for row in rows[:3])
+        names[at] = "index_time" if is_dated else ""
     if len(set(names)) == len(names):
         return names
     columns = list(zip_longest([""] * len(names), *rows, fillvalue=""))

@@ -1,28 +1,31 @@
 """Read a log of power or current as sorted readings, in pieces and in bounded memory."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from millsight.arrays import Floats, Ints
+from millsight.arrays import Ints
 from millsight.errors import UnusableFileError
-from millsight.readers import binary, limits, streams
+from millsight.readers import binary, holding, limits, streams
 from millsight.readers.clock import find_clock
 from millsight.readers.counts import Counts, take
+from millsight.readers.faults import Fault
 from millsight.readers.layout import HEAD_BYTES, sniff
+from millsight.readers.meter import Meter, Stretch
 from millsight.readers.options import LogOptions
 from millsight.readers.plan import Plan, is_seekable, plan_log
 from millsight.readers.sources import SourceFile
 from millsight.readers.streams import Piece
-from millsight.readers.timeline import Timeline
+from millsight.readers.tags import tag_columns
+from millsight.readers.timeline import Series, Timeline
 
 PIECE_BYTES = 64 * limits.MB
 
-_STUCK_ROWS = 1000
+_STUCK_ROWS, _GLANCED_ROWS = 1000, 4096
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Readings:
     counts: Counts
     """Its share of the file's counts."""
     notes: list[str]
+    unseen: Ints
+    """The start and end of each span whose readings are only the mean of a counter's gap."""
+    faults: list[Fault]
 
 
 def split_log(file: SourceFile) -> list[Piece | None]:
@@ -52,7 +58,7 @@ def split_log(file: SourceFile) -> list[Piece | None]:
     try:
         layout = sniff(file)
         clock = find_clock(layout)
-        if clock is None or not clock.is_absolute or layout.compression:
+        if clock is None or not clock.is_absolute or layout.compression or tag_columns(layout):
             return [None]
         if layout.format == "Parquet":
             sizes = np.array(binary.row_group_bytes(file))
@@ -73,7 +79,10 @@ def read_log(file: SourceFile, options: LogOptions, piece: Piece | None = None) 
     A piece in which no row is readable gives one empty ``Readings``, to carry its counts.
     """
     plan = plan_log(file, sniff(file), options)
-    if piece and plan.quantity.unit == "J":  # Each reading of a counter needs the one before, wherever that lies.
+    if piece and options.on_change is None:
+        head = Timeline(plan, options, (0, 1 if plan.layout.format == "Parquet" else HEAD_BYTES), is_sample=True)
+        options = replace(options, on_change=_seems_on_change(list(islice(head, 1))))
+    if piece and (plan.quantity.unit == "J" or options.on_change):  # Each reading needs the next, wherever that lies.
         if piece[0]:
             return
         piece = None
@@ -84,12 +93,17 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
     """Follow a plan. A sample reads no other part of the file, and only the first block of the whole."""
     timeline = Timeline(plan, options, piece, is_sample)
     tally, quantity = timeline.tally, plan.quantity
-    counter_ends: dict[str, tuple[Ints, Floats]] = {}
+    is_on_change = options.on_change
+    if is_on_change is None and plan.clock and plan.layout.names[plan.clock.columns[0]] == "last_changed":
+        is_on_change = True
+    meters: dict[str, Meter] = defaultdict(lambda: Meter(quantity.column, quantity.unit, is_on_change, tally))
 
-    def readings(machine: str, time_ns: Ints, values: Floats) -> Readings:
-        notes = [*quantity.notes, *timeline.notes]
-        if quantity.unit == "J":
-            notes.append(f"power is the rise of the counter {quantity.column} between readings")
+    def readings(machine: str, stretch: Stretch) -> Readings:
+        time_ns, values = stretch.time_ns, stretch.values
+        whole = [
+            Fault(kind, int(time_ns[0]), int(time_ns[-1]), each) for kind, each in plan.faults.items() if len(time_ns)
+        ]
+        notes = [*quantity.notes, *timeline.notes, *stretch.notes, *(each.detail for each in (*whole, *stretch.faults))]
         if len(values) >= _STUCK_ROWS and values[0] and values[0] == values[-1] and (values == values[0]).all():
             notes.append(f"{quantity.column} never changes over a long stretch; its sensor may be stuck")
         return Readings(
@@ -101,62 +115,53 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
             unit="W" if quantity.unit == "J" else quantity.unit,
             column=quantity.column,
             counts=take(tally),
-            notes=notes,
+            notes=list(dict.fromkeys(notes)),
+            unseen=stretch.unseen,
+            faults=[*whole, *stretch.faults],
         )
 
     latest = None  # Held back, to carry the counts of any rows dropped after it.
-    for machine, time_ns, values in timeline:
-        time_ns, values = _sorted(time_ns, values, tally)
-        if quantity.unit == "J" and len(time_ns):
-            earlier = counter_ends.get(machine, (time_ns[:0], values[:0]))
-            time_ns, values = _sorted(np.r_[earlier[0], time_ns], np.r_[earlier[1], values], tally)
-            counter_ends[machine] = time_ns[-1:], values[-1:]
-            time_ns, values = _power(quantity.column, time_ns, values, tally)
-        if len(time_ns):
+    for machine, time_ns, values in _whole_if_needed(timeline, quantity.unit == "J" or is_on_change):
+        if len((stretch := meters[machine].read(time_ns, values)).time_ns):
             if latest:
                 yield latest
-            latest = readings(machine, time_ns, values)
+            latest = readings(machine, stretch)
     if latest:
         yield replace(latest, counts=take(tally + Counter(latest.counts)))
     elif piece:
-        yield readings(plan.machine if isinstance(plan.machine, str) else "", np.empty(0, np.int64), np.empty(0))
+        yield readings(
+            plan.machine if isinstance(plan.machine, str) else "", Stretch(np.empty(0, np.int64), np.empty(0))
+        )
     else:
         raise UnusableFileError(_why_empty(plan, tally))
 
 
-def _sorted(time_ns: Ints, values: Floats, tally: Counter[str]) -> tuple[Ints, Floats]:
-    """Sort by time, and average the rows that share one."""
-    if (time_ns[1:] > time_ns[:-1]).all():
-        return time_ns, values
-    unique, slots, repeats = np.unique(time_ns, return_inverse=True, return_counts=True)
-    means = np.bincount(slots, values) / repeats
-    steps = np.diff(time_ns)
-    revisits = np.count_nonzero(steps) + 1 - len(unique)
-    conflicts = np.count_nonzero(~np.isclose(values, means[slots]))
-    if min(revisits, conflicts) > max(10, len(steps) // 4) and np.count_nonzero(steps < 0) <= len(steps) // 10:
-        raise UnusableFileError(
-            "it runs through the same times again with other readings; if it holds several machines, name their "
-            "column with --machine-column, and if its clock restarts, give each run a file"
-        )
-    tally["rows_repeated"] += len(time_ns) - len(unique)
-    return unique, means
+def _seems_on_change(blocks: list[Series]) -> bool:
+    heads = ((time_ns[:_GLANCED_ROWS], values[:_GLANCED_ROWS]) for _, time_ns, values in blocks)
+    return any(holding.is_on_change(np.sort(time_ns), values[np.argsort(time_ns)]) for time_ns, values in heads)
 
 
-def _power(column: str, time_ns: Ints, joules: Floats, tally: Counter[str]) -> tuple[Ints, Floats]:
-    """The mean power from each reading of a counter to the next."""
-    rises = np.diff(joules)
-    falls = rises < 0
-    if falls.sum() > max(2, 0.1 * np.count_nonzero(rises)):
-        raise UnusableFileError(f"{column} often falls, so it is not a cumulative counter; name a power with --columns")
-    keep = ~falls
-    keep[1:] &= ~(falls[:-1] & (joules[2:] >= joules[:-2]))  # The leap back up from one false low reading.
-    tally["rows_counter_reset"] += int((~keep).sum())
-    return time_ns[:-1][keep], (rises / np.diff(time_ns) * 1e9)[keep]
+def _whole_if_needed(timeline: Timeline, is_needed: bool | None) -> Iterator[Series]:
+    """Each machine's rows as one series, or else as they come. With None, as the first block suggests."""
+    series, blocks = iter(timeline), defaultdict(list)
+    first = list(islice(series, 1))
+    if not (_seems_on_change(first) if is_needed is None else is_needed):
+        yield from chain(first, series)
+        return
+    for machine, *block in chain(first, series):
+        blocks[machine].append(block)
+    for machine, own in blocks.items():
+        time_ns, values = map(np.concatenate, zip(*own, strict=True))
+        yield machine, time_ns, values
 
 
 def _why_empty(plan: Plan, tally: Counter[str]) -> str:
     if tally["rows_implausible_time"]:
         return "its times are not between 1990 and 2100; the logger's clock may never have been set"
+    if tally["rows"] == tally["rows_not_selected"]:
+        return "--where and --exclude leave none of its rows"
+    if tally["rows_of_bad_quality"]:
+        return "none of its rows is of good quality; to read them anyway, --exclude that column"
     first = plan.layout.rows[0]
     used = [*(plan.clock.columns if plan.clock else ()), *plan.quantity.scales]
     example = ", ".join(repr(first[at]) for at in used if at < len(first))

@@ -8,12 +8,23 @@ from millsight.readers.sources import TEXT_ENDING, SourceFile
 
 _PARTITION = re.compile(r"(?:^|/)machine(?:_id|_name)?=([^/]+)/", re.I)
 _DATE = r"(?:19|20)\d\d(?:[-_.]?[01]\d(?:[-_.]?[0-3]\d(?:[T_ -]?\d\d(?:[-_:.]?\d\d){0,2}Z?)?)?|[-_]?[WQ]\d\d?)"
-_PERIOD = re.compile(rf"{_DATE}|\d\d?[-_.]\d\d?[-_.]\d{{4}}|(?:day|week|month|part|chunk)[-_ ]?\d.*|\w+=.*", re.I)
+_MONTH = (
+    r"jan(?:uary?)?|feb(?:ruary?)?|m(?:ar|är)(?:ch|z)?|apr(?:il)?|ma[yi]|jun[ei]?|jul[yi]?|aug(?:ust)?|"
+    r"sep(?:t(?:ember)?)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?|(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+)
+_COPIES = r"backups?|bak|old|copy|copies|archived?|processed|incoming|uploads?|downloads?"
+_PERIOD = re.compile(
+    rf"[-_ \d]*(?:{_MONTH}|{_COPIES})(?:[-_ ][-_ \d]*|\d{{4,}})?|kw[-_ ]?\d\d|"
+    rf"{_DATE}|\d\d?[-_.]\d\d?[-_.]\d{{4}}|(?:day|week|month|part|chunk)[-_ ]?\d.*|\w+=.*",
+    re.I,
+)
 _GENERIC = re.compile(r"(?:raw|data|logs?|exports?|csv|parquet|signals|power|energy|meters|machines|archive)", re.I)
-_EXTENSIONS = re.compile(rf"(?:{TEXT_ENDING}|\.(?:gz|zstd?|bz2|xz|parquet|pq|tdms|xlsx?|zip))+$", re.I)
+_EXTENSIONS = re.compile(
+    rf"(?:{TEXT_ENDING}|\.(?:gz|zstd?|bz2|xz|parquet|pq|tdms|xlsx?|zip|npy|mat|h5|hdf5|wav))+$", re.I
+)
 
 
-def machine_of(file: SourceFile) -> str:
+def machine_of(file: SourceFile, *, or_by_name: bool = True) -> str:
     """A ``machine=`` folder; else the folders under SOURCE; else the file's name without its date.
 
     Folders for dates and wrappers such as ``logs`` do not count. Several that do are joined, as in ``hall_a/mill_1``,
@@ -29,6 +40,8 @@ def machine_of(file: SourceFile) -> str:
         folders = outside + (inside[1:] if len(inside) > 1 and inside[0] == archive else inside)
     if naming := _naming(folders):
         return "/".join(naming)
+    if not or_by_name:
+        return ""
     stem = re.sub(rf"(?<!\d){_DATE}(?!\d)", "", _EXTENSIONS.sub("", name)).strip("-_. ")
     if not stem.isdigit() and _naming([stem]):
         return stem

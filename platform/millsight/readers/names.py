@@ -12,7 +12,7 @@ INDEX = re.compile(r"index|idx|id|n|no|nr|row|line|(?:store|sample|record|row)s?
 TIME = re.compile(
     r"(?:(?:local|utc|unix|epoch|iso|start|sample|log|logged|elapsed|relative|event|reading|record|measurement)_?)*"
     r"(?:time_?stamp|date_?(?:and_)?time|time|date|ts|t|epoch|unix|utc|elapsed|seconds?|secs?|millis|x_value|"
-    r"(?:recorded|created|measured|logged)_at|zeit|zeitstempel|uhrzeit|datum|datum_(?:uhr)?zeit|fecha|hora|heure)"
+    r"(?:recorded|created|measured|logged)_at|last_(?:changed|updated)|time_?string|zeit|zeitstempel|uhrzeit|datum|datum_(?:uhr)?zeit|fecha|hora|heure)"
     r"(?:_(?P<unit>ns|us|ms|msec|s|sec|secs|seconds|milliseconds|min|minutes|h|hours|d|days)|_(?:utc|gmt|local|iso|unix|epoch))*"
 )
 MILLISECOND = re.compile(r"milli_?seconds?|msec|ms")

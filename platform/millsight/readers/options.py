@@ -1,6 +1,6 @@
 """What the user can tell the reader about a log."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from millsight.config.settings import InspectSettings
@@ -21,13 +21,16 @@ class LogOptions:
     date_order: DateOrder | None = None
     unit: str | None = None
     machine_column: str | None = None
+    time_column: str | None = None
+    wide: bool = False
+    where: dict[str, str] = field(default_factory=dict)
+    exclude: tuple[str, ...] = ()
+    on_change: bool | None = None
     state_map: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: InspectSettings) -> LogOptions:
-        shared = settings.model_dump(
-            include={"columns", "timezone", "date_order", "unit", "machine_column", "state_map"}
-        )
+        shared = settings.model_dump(include={each.name for each in fields(cls)})
         return cls(rate_hz=settings.rate, **shared)
 
     def __post_init__(self) -> None:

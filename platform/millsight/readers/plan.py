@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -11,19 +12,28 @@ import polars as pl
 from numpy.typing import NDArray
 
 from millsight.errors import UnusableFileError
-from millsight.readers import cells, dates, names
+from millsight.readers import cells, dates, faults, names, selecting
 from millsight.readers.clock import Clock, date_texts, find_clock, read_times
 from millsight.readers.layout import HEAD_BYTES, Layout
 from millsight.readers.machines import machine_of
 from millsight.readers.numbers import OVER_RANGE, to_numbers
 from millsight.readers.options import DateOrder, LogOptions
-from millsight.readers.quantities import CELL_UNITS, WITH_UNIT, Quantity, find_quantity
+from millsight.readers.quantities import (
+    CELL_UNITS,
+    WITH_UNIT,
+    Quantity,
+    find_quantity,
+    machine_in,
+    machines_side_by_side,
+)
 from millsight.readers.sources import SourceFile
 from millsight.readers.streams import Piece
+from millsight.readers.tags import TagColumns, Tags, choose_tags, tag_columns
 
 _NO_READING = -9999
 """What many loggers write in place of a reading."""
 _STRAY_ROWS = 2
+_NOTHING = Quantity({}, "", "")
 _DEVICE = re.compile(r"(?:meter|device|asset|equipment|entity|sensor)(?:_?(?:id|name))?")
 _NUMBERED_DEVICE = re.compile(r"id$|asset|device|equipment")
 """A number under these names a device. Under ``meter`` or ``sensor`` it may be a reading."""
@@ -40,41 +50,94 @@ class Plan:
     date_order: DateOrder | None
     quantity: Quantity
     machine: int | str
-    """The machine column's position, or the one machine's name."""
+    """The machine column's position, or the one machine's name; "" if tags or columns name the machines."""
+    where: dict[int, str] = field(default_factory=dict)
+    tags: Tags | None = None
+    wide: dict[str, Quantity] = field(default_factory=dict)
+    """By machine."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """What is wrong with the whole file's meter, by kind. Reading rows may add to it."""
     codes: dict[str, int] | None = None
     """If set, the quantity is text, and each new text gets the next number here."""
 
     def rows(self, tally: Counter[str], piece: Piece | None) -> Iterator[pl.DataFrame]:
-        """Blocks of ``value``, with ``ns`` and ``zoned`` given a clock, and ``machine`` given a column of them."""
-        layout = self.layout
-        wanted: dict[int, type[pl.DataType]] = dict.fromkeys(self.quantity.scales, pl.Float64)
-        wanted |= dict.fromkeys(wanted, pl.String) if self.quantity.has_units_in_cells or self.codes is not None else {}
+        """Blocks of ``value``, with ``ns`` and ``zoned`` given a clock, and ``machine`` unless there is only one."""
+        layout, quality = self.layout, selecting.quality_column(self.layout)
+        wanted: dict[int, type[pl.DataType]] = {}
+        for each in (self.quantity, *self.wide.values()):
+            wanted |= dict.fromkeys(
+                each.scales, pl.String if each.has_units_in_cells or self.codes is not None else pl.Float64
+            )
+        texts = self.machine, self.tags and self.tags.column, quality, *self.where
+        wanted |= dict.fromkeys((at for at in texts if isinstance(at, int) and at not in wanted), pl.String)
         wanted |= self.clock.wanted if self.clock else {}
-        wanted |= {self.machine: pl.String} if isinstance(self.machine, int) else {}
-        devices = {} if isinstance(self.machine, int) else _first_devices(layout, taken=wanted)
-        wanted |= dict.fromkeys(devices, pl.String)
-        for frame in cells.frames(self.file, layout, wanted, tally, piece=piece):
+        devices = _first_devices(layout, taken=wanted) if self.machine and isinstance(self.machine, str) else {}
+        for frame in cells.frames(self.file, layout, wanted | dict.fromkeys(devices, pl.String), tally, piece=piece):
+            frame = self.selected(frame, tally)
             for at, first in devices.items():
                 _check_one_device(frame[layout.names[at]], first)
-            terms = [self._reading(frame[layout.names[at]]) * scale for at, scale in self.quantity.scales.items()]
-            rows = pl.DataFrame([pl.Series("value", sum(terms[1:], terms[0]))])
-            if self.clock:
-                rows = rows.hstack(read_times(frame, layout, self.clock, self.date_order))
-            if isinstance(self.machine, int):
-                machine = frame[layout.names[self.machine]].cast(pl.String).str.strip_chars().replace("", None)
-                rows = rows.with_columns(machine=machine)
-            yield rows
+            rows = self._values(frame)
+            if quality is not None and not (is_good := selecting.is_good(frame[layout.names[quality]])).all():
+                tally["rows_of_bad_quality"] += int((~is_good).sum())
+                rows = rows.with_columns(pl.when(is_good).then(pl.all()).name.keep())
+            times = read_times(frame, layout, self.clock, self.date_order) if self.clock else pl.DataFrame()
+            if self.wide:
+                yield from (
+                    own.alias("value").to_frame().hstack(times).with_columns(machine=pl.lit(own.name)) for own in rows
+                )
+            else:
+                yield rows.hstack(times).hstack(self._machines(frame))
 
-    def _reading(self, column: pl.Series) -> NDArray[np.float64]:
+    def selected(self, frame: pl.DataFrame, tally: Counter[str]) -> pl.DataFrame:
+        names = self.layout.names
+        tests = [selecting.is_match(frame[names[at]], value) for at, value in self.where.items()]
+        if self.tags:
+            tests.append(frame[names[self.tags.column]].is_in(list(self.tags.machines)))
+        kept = frame.filter(*tests) if tests else frame
+        tally["rows_not_selected"] += len(frame) - len(kept)
+        return kept
+
+    def _values(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """``value``, or a column for each machine of a wide table."""
+        columns, names = {}, self.layout.names
+        for name, quantity in (self.wide or {"value": self.quantity}).items():
+            terms = {names[at]: self._reading(frame[names[at]], quantity) * by for at, by in quantity.scales.items()}
+            if len(terms) == 3 and len(frame):
+                self.faults.update(faults.of_phases(terms, quantity.unit))
+            columns[name] = reduce(np.add, terms.values())
+        if self.tags and set(self.tags.scales.values()) != {1}:
+            columns["value"] *= frame[names[self.tags.column]].replace_strict(self.tags.scales).to_numpy()
+        return pl.DataFrame(columns)
+
+    def _machines(self, frame: pl.DataFrame) -> list[pl.Series]:
+        if isinstance(self.machine, int):
+            column = frame[self.layout.names[self.machine]]
+            is_whole = column.dtype.is_float() and (column % 1 == 0).all()  # as JSON's numbers come
+            return [
+                column.cast(pl.Int64 if is_whole else column.dtype)
+                .cast(pl.String)
+                .str.strip_chars()
+                .replace("", None)
+                .alias("machine")
+            ]
+        if self.tags and not self.machine:
+            return [
+                frame[self.layout.names[self.tags.column]]
+                .replace_strict(self.tags.machines, return_dtype=pl.String)
+                .alias("machine")
+            ]
+        return []
+
+    def _reading(self, column: pl.Series, quantity: Quantity) -> NDArray[np.float64]:
         """A column's numbers, NaN where the instrument had none."""
         if self.codes is not None:
             texts = column.cast(pl.String).str.strip_chars().replace("", None)
             for text in texts.drop_nulls().unique(maintain_order=True):
                 self.codes.setdefault(text, len(self.codes))
             column = texts.replace_strict(self.codes, default=None, return_dtype=pl.Float64)
-        elif self.quantity.has_units_in_cells:
+        elif quantity.has_units_in_cells:
             number, unit = column.cast(pl.String).str.extract_groups(WITH_UNIT.pattern).struct.unnest()
-            scales = {name: scale for name, (base, scale) in CELL_UNITS.items() if base == self.quantity.unit}
+            scales = {name: scale for name, (base, scale) in CELL_UNITS.items() if base == quantity.unit}
             column = to_numbers(number, decimal=self.layout.decimal, separator=self.layout.separator)
             column *= unit.replace_strict(scales, default=None, return_dtype=pl.Float64)
         values: NDArray[np.float64] = column.to_numpy()
@@ -86,22 +149,80 @@ class Plan:
 def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
     if not layout.rows:
         raise UnusableFileError("it has no data rows")
-    clock = find_clock(layout)
-    quantity = log_quantity(layout, clock, options)
+    plan = plan_values(file, layout, options)
+    layout, clock, machine = plan.layout, plan.clock, machine_column(plan.layout, options)
     if clock is None and options.rate_hz is None:
-        raise UnusableFileError("it has no time column; give its samples a second with --rate")
-    machine = machine_column(layout, options)
-    if clock:
+        raise UnusableFileError(
+            "it has no time column; name it with --time-column, or give its samples a second with --rate"
+        )
+    if clock and not (plan.tags or plan.where):
         _check_one_series(layout, [*clock.wanted, *([] if machine is None else [machine])])
-    order = options.date_order or (
-        find_date_order(file, layout, clock, ends_then_whole(file, layout)) if clock else None
-    )
-    return Plan(file, layout, clock, order, quantity, machine_of(file) if machine is None else machine)
+    order = options.date_order or (clock and find_date_order(file, layout, clock, ends_then_whole(file, layout)))
+    return replace(plan, date_order=order or None, machine=_machine_of(plan) if machine is None else machine)
+
+
+def plan_values(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
+    """As far as its clock and what is read, with no machine or order of dates yet."""
+    layout = selecting.without_columns(layout, options.exclude)
+    clock, where = find_clock(layout, options.time_column), selecting.conditions(layout, options.where)
+    plan = Plan(file, layout, clock, None, _NOTHING, "", where)
+    if options.wide:
+        taken = _taken(layout, plan.clock, options)
+        wide = machines_side_by_side(layout, taken=taken, columns=options.columns, unit=options.unit)
+        first = next(iter(wide.values()))
+        return replace(plan, wide=wide, quantity=replace(first, column="each machine's column"))
+    columns = tag_columns(layout)
+    if columns and not (options.columns and names.positions(options.columns, layout.names) != [columns.value]):
+        title = (layout.titles or layout.names)[columns.tag]
+        tags = choose_tags(_distinct_tags(plan, columns, options), columns, title, given_unit=options.unit)
+        notes = (f"its other tags were not read: {names.listed(tags.passed_over, most=5)}",) * bool(tags.passed_over)
+        return replace(
+            plan, tags=tags, quantity=Quantity({columns.value: 1}, tags.unit, layout.names[columns.value], notes)
+        )
+    quantity = log_quantity(layout, plan.clock, options)
+    if quantity.unit == "W" and faults.is_kilowatts(layout, quantity.scales):
+        detail = f"the volts and amperes beside {quantity.column} show that it is in kW, and so it was read"
+        return replace(
+            plan, quantity=replace(quantity, scales=dict.fromkeys(quantity.scales, 1e3)), faults={"wrong_unit": detail}
+        )
+    return replace(plan, quantity=quantity)
+
+
+def _distinct_tags(plan: Plan, columns: TagColumns, options: LogOptions) -> pl.DataFrame:
+    """A file that is sorted by tag shows only one of them in its head, so all of it is looked at."""
+    layout, found = plan.layout, [pl.DataFrame(schema={"tag": pl.String, "unit": pl.String})]
+    unit = pl.lit(None) if columns.unit is None else pl.col(layout.names[columns.unit])
+    wanted = dict.fromkeys((at for at in (columns.tag, columns.unit, *plan.where) if at is not None), pl.String)
+    for frame in cells.frames(plan.file, layout, wanted, Counter()):
+        frame = plan.selected(frame.unique(), Counter())
+        found.append(frame.select(tag=pl.col(layout.names[columns.tag]), unit=unit).cast(pl.String).drop_nulls("tag"))
+    tags, excluded = pl.concat(found).unique(), set(map(names.normalise, options.exclude))
+    tags = tags.filter([not {names.normalise(tag), names.normalise(machine_in(tag))} & excluded for tag in tags["tag"]])
+    if tags.is_empty():
+        raise UnusableFileError("--where and --exclude leave none of its rows")
+    return tags
+
+
+def _machine_of(plan: Plan) -> str:
+    """For a log with no machine column. Tags name their machines, but a folder names that of a lone tag."""
+    if plan.wide or (plan.tags and len(plan.tags.machines) > 1 and all(plan.tags.machines.values())):
+        return ""
+    if plan.tags and len(plan.tags.machines) > 1:
+        raise UnusableFileError(
+            f"only some of its tags name a machine: {names.listed(list(plan.tags.machines))}; see --where"
+        )
+    by_tag = next(iter(plan.tags.machines.values())) if plan.tags else ""
+    return machine_of(plan.file, or_by_name=not by_tag) or by_tag
+
+
+def _taken(layout: Layout, clock: Clock | None, options: LogOptions) -> list[int]:
+    """The columns that cannot be the reading."""
+    others = machine_column(layout, options), selecting.quality_column(layout), *(clock.wanted if clock else ())
+    return [at for at, name in enumerate(layout.names) if name in names.MACHINE or at in others]
 
 
 def log_quantity(layout: Layout, clock: Clock | None, options: LogOptions) -> Quantity:
-    taken = [at for at, name in enumerate(layout.names) if name in names.MACHINE or (clock and at in clock.wanted)]
-    taken += [at for at in [machine_column(layout, options)] if at is not None]
+    taken = _taken(layout, clock, options)
     quantity = find_quantity(layout, taken=taken, columns=options.columns, unit=options.unit)
     if set(taken) & set(quantity.scales):
         raise UnusableFileError(f"--columns names {quantity.column}, where it should name only the power or current")
@@ -133,6 +254,12 @@ def find_date_order(
     """From as few of the pieces as settle it, reading at most ``blocks`` of each."""
     if clock.kind != "date" or not any(map(dates.NUMERIC_DATE.match, layout.sample(clock.columns[0]))):
         return None
+    if pattern := re.search(
+        r"\b(dd|mm)[-./](?:dd|mm)[-./]yy",
+        f"{layout.units[clock.columns[0]]} {(layout.titles or layout.names)[clock.columns[0]]}",
+        re.I,
+    ):
+        return "day-first" if pattern[1].lower() == "dd" else "month-first"
     texts = (
         date_texts(frame, layout, clock)
         for piece in pieces
@@ -175,5 +302,5 @@ def _check_one_series(layout: Layout, key: list[int]) -> None:
             if is_told_apart and 2 * len(set(labels)) <= len(labels):
                 raise UnusableFileError(
                     f"it has several rows for each time, told apart by {name}; if those are machines, add "
-                    f"--machine-column {name}, and if they are phases, give each a column of its own"
+                    f"--machine-column {name}, and otherwise choose one with --where"
                 )

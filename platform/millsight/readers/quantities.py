@@ -40,6 +40,7 @@ _ALTERED_UNIT = re.compile(
 _SPELLINGS = {unit.lower(): unit for unit in UNITS if unit not in ("MW", "mW")} | {
     **dict.fromkeys(("watt", "watts"), "W"),
     **dict.fromkeys(("kilowatt", "kilowatts"), "kW"),
+    "kwhs": "kWh",
     **dict.fromkeys(("amp", "amps", "ampere", "amperes"), "A"),
 }
 _KIND_WORDS = {
@@ -52,6 +53,14 @@ _OTHER_QUANTITY = re.compile(
     r"limit|rated|setpoint|cost|price|ret|returned|export)(?:_|$)|factor|faktor|^(?:blind|schein)"
 )
 _LOAD = re.compile(r"(?:spindle|s)?load|\w+last|\w*auslastung")
+_NOT_ELECTRIC_POWER = re.compile(
+    r"volts?|voltage|spannung|temp|temperature|humidity|pressure|frequency|hz|rssi|wifi|speed|rpm"
+)
+_QUANTITY_WORDS = re.compile(
+    r"power|pwr|energy|current|consumption|active|real|total|today|leistung|energie|strom|value", re.I
+)
+KINDS = {"W": "power", "J": "energy", "A": "current", "%": "load"}
+"""In the order in which they are preferred."""
 _EXTREME = re.compile(r"(?:^|_)(?:min|max|peak|minimum|maximum)(?:_|$)")
 _SIGMA = re.compile(r"(?:^|_)sigma?[abc]?(?:_|$)")
 _SUM = re.compile(r"[pi]?(?:tot|total|sum)|summe|gesamt\w*", re.I)
@@ -94,6 +103,8 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     units = [UNITS.get(own or given or implied, ("", 1.0)) for own in stated]
     if len({base for base, _ in units}) > 1:
         raise UnusableFileError(f"{column} cannot be summed, as their units differ or are not all known; see --unit")
+    if len({_kind(layout, at) for at in chosen} - {None}) > 1:
+        raise UnusableFileError(f"{column} cannot be summed, as they are different quantities; see --columns")
     if not units[0][0] and _kind(layout, chosen[0]) == "J":
         raise UnusableFileError(f"{column} has no unit; give it with --unit, such as --unit kWh, or see --columns")
     notes = [
@@ -116,15 +127,37 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     return Quantity(scales, units[0][0], column, tuple(dict.fromkeys(notes)), any(in_cells))
 
 
-def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
-    numeric = [
+def machines_side_by_side(
+    layout: Layout, *, taken: Sequence[int], columns: Sequence[str] | None, unit: str | None
+) -> dict[str, Quantity]:
+    """For ``--wide``: the named ``columns``, or else all of the best kind."""
+    kinds = {at: _kind(layout, at) for at in _numeric(layout, taken)}
+    best = next((kind for kind in (*KINDS, None) if kind in kinds.values()), None)
+    chosen = names.positions(columns, layout.names) if columns else [at for at in kinds if kinds[at] == best]
+    found: dict[str, Quantity] = {}
+    for at in chosen:
+        title = (layout.titles or layout.names)[at]
+        if (machine := machine_in(title) or title) in found:
+            raise UnusableFileError(f"it has several columns for {machine}; choose with --columns or --exclude")
+        found[machine] = find_quantity(layout, taken=taken, columns=[layout.names[at]], unit=unit)
+    if len({quantity.unit for quantity in found.values()}) != 1:
+        raise UnusableFileError("--wide needs columns of power, energy or current, all with a unit or none; see --unit")
+    return found
+
+
+def _numeric(layout: Layout, taken: Sequence[int]) -> list[int]:
+    return [
         at
         for at, name in enumerate(layout.names)
         if name and at not in taken and not names.INDEX.fullmatch(name)
         if not layout.holds_text(at) or layout.mostly(at, WITH_UNIT)
     ]
+
+
+def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
+    numeric = _numeric(layout, taken)
     kinds = {at: _kind(layout, at) for at in numeric}
-    for kind, word in (("W", "power"), ("J", "energy"), ("A", "current"), ("%", "load")):
+    for kind, word in KINDS.items():
         if found := [at for at in numeric if kinds[at] == kind]:
             choices, is_obvious = _best(layout, found, kind)
             if is_obvious:
@@ -132,7 +165,8 @@ def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
             titles = [(layout.titles or layout.names)[at] for at in choices]
             raise UnusableFileError(
                 f"it has several {word} columns ({names.listed(titles)}); name one with --columns, "
-                f"such as --columns {shlex.quote(titles[0])}, or the phases of one machine"
+                f"such as --columns {shlex.quote(titles[0])}, or the phases of one machine; "
+                "if each is a machine, add --wide"
             )
     if len(numeric) == 1 and _UNNAMED.fullmatch(layout.names[numeric[0]]):
         return numeric
@@ -162,22 +196,52 @@ def _best(layout: Layout, found: list[int], kind: str) -> tuple[list[int], bool]
     return choices, len(choices) == 1
 
 
+def words_of(title: str) -> list[str]:
+    """In their own case, ``ActivePowerkW`` included."""
+    boundary = r"(?<=[a-z]{2})(?=[kmM]Wh?$)|(?<=[a-z]{2})(?<!k)(?=[A-Z])(?!(?<=[a-z]{3}m)W)"
+    return re.findall(r"[^\W_]+", re.sub(boundary, " ", _SPLIT_HOURS.sub("", title)))
+
+
+def kind_of_words(words: Sequence[str], unit: str | None) -> str | None:
+    """One of ``KINDS``, "other" for another quantity, or None if nothing tells."""
+    lower = [word.lower() for word in words]
+    if _OTHER_QUANTITY.search("_".join(lower)):
+        return "other"
+    if unit:
+        return UNITS[unit][0]
+    if any(map(_NOT_ELECTRIC_POWER.fullmatch, lower)):
+        return "other"
+    named = next((kind for kind, pattern in _KIND_WORDS.items() if any(map(pattern.fullmatch, lower))), None)
+    return named or ("%" if len(lower) > 1 and any(map(_LOAD.fullmatch, lower)) else None)
+
+
+def unit_in_words(words: Sequence[str]) -> str | None:
+    """At the end of a tag, where a lone A is more likely a phase or a machine."""
+    return unit_named(words[-1]) if words and words[-1].lower() != "a" else None
+
+
+def machine_in(title: str) -> str:
+    """A tag or a column's title without its quantity and unit: ``sensor.mill_1_power`` is ``mill_1``."""
+    name = re.sub(r"^sensor\.|^\[\w+\]|\s*[(\[][^)\]]*[)\]]\s*$", "", title)
+    while (words := words_of(name)) and name.endswith(words[-1]) and words[-1].lower() != "a":
+        if not (_QUANTITY_WORDS.fullmatch(words[-1]) or unit_named(words[-1])):
+            break
+        name = name.removesuffix(words[-1]).rstrip(" _-./:")
+    while (words := words_of(name)) and name.startswith(words[0]) and _QUANTITY_WORDS.fullmatch(words[0]):
+        name = name.removeprefix(words[0]).lstrip(" _-./:")
+    return name
+
+
 def _words(layout: Layout, position: int) -> list[str]:
-    """A column's name as words in their own case, ``ActivePowerkW`` included."""
-    title = _SPLIT_HOURS.sub("", (layout.titles or layout.names)[position])
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[kmM]Wh?$)|(?<=[a-z]{2})(?<!k)(?=[A-Z])(?!(?<=[a-z]{3}m)W)", " ", title)
-    return re.findall(r"[^\W_]+", spaced)
+    return words_of((layout.titles or layout.names)[position])
 
 
 def _kind(layout: Layout, position: int) -> str | None:
-    words = [word.lower() for word in _words(layout, position)]
+    words = _words(layout, position)
     if _is_percentage(layout, position):
-        return "%" if any(map(_LOAD.fullmatch, words)) else None
-    if _OTHER_QUANTITY.search("_".join([*words, layout.units[position].lower()])):
-        return None
-    named = next((kind for kind, pattern in _KIND_WORDS.items() if any(map(pattern.fullmatch, words))), None)
+        return "%" if any(_LOAD.fullmatch(word.lower()) for word in words) else None
     unit = _stated_unit(layout, position)
-    return UNITS[unit][0] if unit else named or ("%" if len(words) > 1 and any(map(_LOAD.fullmatch, words)) else None)
+    return kind_of_words([*words, *words_of("" if unit else layout.units[position])], unit)
 
 
 def _is_percentage(layout: Layout, position: int) -> bool:

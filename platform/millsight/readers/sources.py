@@ -19,9 +19,11 @@ from millsight.errors import MillsightError, UsageError, raise_if_storage_failed
 from millsight.filesystems import storage
 from millsight.readers import inventory
 
-TEXT_ENDING = r"\.(?:csv|tsv|txt|dat|log)(?:[-._]\d[-_\d]*|\.old)?"
+TEXT_ENDING = r"\.(?:csv|tsv|txt|dat|log|lvm|jsonl|ndjson)(?:[-._]\d[-_\d]*|\.old)?"
 """With the number or date that a rotated log is given, as in ``power.csv.1`` and ``power.csv-20260105``."""
-_DATA = re.compile(rf"(?:{TEXT_ENDING}(?:\.(?:zstd|bz2|xz))?|\.(?:gz|zst|parquet|pq|tdms|xlsx?|zip))$", re.I)
+_DATA = re.compile(
+    rf"(?:{TEXT_ENDING}(?:\.(?:zstd|bz2|xz))?|\.(?:gz|zst|parquet|pq|tdms|xlsx?|zip|npy|mat|h5|hdf5|wav))$", re.I
+)
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/|\$RECYCLE\.BIN/|System Volume Information/|_temporary/)")
 _PROSE = re.compile(r"(?:^|/)(?:(?:read_?me|licen[cs]e|changelog)[^/]*|(?:notes?|\w*sums)\.txt)$", re.I)
 
@@ -66,23 +68,26 @@ def source_file(url: str) -> SourceFile:
     return _source_file(url.rpartition("/")[2], url, info["size"], _stamp(info))
 
 
-def list_source(url: str) -> list[SourceFile]:
-    """Every data file of a folder, file or zip archive, in natural name order. Exports among others are none."""
-    url = storage.absolute(url)
+def list_source(url: str, passed_over: list[str] | None = None) -> list[SourceFile]:
+    """Every data file of a folder, file or zip archive, in natural name order. Exports among others are none.
+
+    The names of files of other kinds are added to ``passed_over``.
+    """
+    url, others = storage.absolute(url), [] if passed_over is None else passed_over
     if _info(url)["type"] == "directory":
         listing = dict(_walk(url)) if storage.is_local(url) else _find(url)
-        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in _data_names(listing)]
+        found = [_source_file(name, f"{url}/{name}", *listing[name]) for name in _data_names(listing, others)]
         exports = _exports(url, listing)
         found = [file for file in found if exports.get(file.name) != file.fingerprint] or found
-        files = [member for file in found for member in _unpack(file, prefix=f"{file.name}/")]
+        files = [member for file in found for member in _unpack(file, others, prefix=f"{file.name}/")]
     else:
-        files = _unpack(source_file(url), prefix="")
+        files = _unpack(source_file(url), others, prefix="")
     natural = natsort_keygen()
     return sorted(files, key=lambda file: (natural(file.name.casefold()), file.name))
 
 
 def no_data_files(url: str) -> MillsightError:
-    return MillsightError(f"{url} holds no data files (CSV or other delimited text, Parquet, TDMS or xlsx)")
+    return MillsightError(f"{url} holds no data files (delimited text, JSON lines, Parquet, xlsx, TDMS or arrays)")
 
 
 def _source_file(name: str, url: str, size: int, stamp: str, problem: str = "") -> SourceFile:
@@ -144,17 +149,17 @@ def _exports(url: str, listing: Listing) -> inventory.Inventory:
     return exported
 
 
-def _data_names(listing: Listing) -> list[str]:
+def _data_names(listing: Listing, others: list[str]) -> list[str]:
     outputs = tuple(name.removesuffix(OUTPUT_MARKER) for name in listing if name.rpartition("/")[2] == OUTPUT_MARKER)
-    return [
-        name
-        for name, entry in listing.items()
-        if (_DATA.search(name) or (entry.problem and not posixpath.splitext(name)[1]))
-        and not (_HIDDEN.search(name) or _PROSE.search(name) or name.startswith(outputs))
-    ]
+    found: list[str] = []
+    for name, entry in listing.items():
+        if not (_HIDDEN.search(name) or name.startswith(outputs)):
+            is_data = _DATA.search(name) or (entry.problem and not posixpath.splitext(name)[1])
+            (found if is_data and not _PROSE.search(name) else others).append(name)
+    return found
 
 
-def _unpack(file: SourceFile, *, prefix: str) -> list[SourceFile]:
+def _unpack(file: SourceFile, others: list[str], *, prefix: str) -> list[SourceFile]:
     """The members of a zip archive. Any other file stands for itself, as does a broken archive, to be rejected."""
     if file.problem or not file.name.lower().endswith(".zip"):
         return [file]
@@ -168,5 +173,5 @@ def _unpack(file: SourceFile, *, prefix: str) -> list[SourceFile]:
     listing = {name: _Entry(info.file_size, f"{info.CRC:08x}") for name, info in members.items()}
     return [
         replace(_source_file(prefix + name, file.url, *listing[name]), member=members[name].filename)
-        for name in _data_names(listing)
+        for name in _data_names(listing, others)
     ]

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from millsight.errors import UnusableFileError
-from millsight.readers import binary, cells, zones
+from millsight.readers import binary, cells, selecting, zones
 from millsight.readers.clock import EARLIEST_NS, LATEST_NS, Clock, find_clock, read_times
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.machines import machine_of
 from millsight.readers.options import LogOptions
 from millsight.readers.plan import find_date_order, is_seekable, machine_column, probes
 from millsight.readers.sources import SourceFile
+from millsight.readers.tags import tag_columns
 
 _PROBES = 5
 """Those between the two ends catch exports that were joined out of order."""
@@ -37,13 +38,15 @@ def log_span(file: SourceFile, options: LogOptions) -> LogSpan | None:
         layout = sniff(file)
     except UnusableFileError:
         return None
+    if options.wide or options.machine_column or tag_columns(layout):
+        return LogSpan(None, None, None)
     machines = (machine_of(file),) if machine_column(layout, options) is None else None
     with suppress(UnusableFileError):
-        clock = find_clock(layout)
+        clock = find_clock(selecting.without_columns(layout, options.exclude), options.time_column)
         if clock and clock.is_absolute:
             times = _outer_times(file, layout, clock, options)
             if times is not None and len(times):
-                return LogSpan(machines, *_utc_bounds(times, options.timezone))
+                return LogSpan(machines, *_utc_bounds(times, clock.zone or options.timezone))
     return LogSpan(machines, None, None)
 
 

@@ -48,6 +48,10 @@ def read_statuses(file: SourceFile, options: LogOptions, piece: Piece | None, *,
     """By machine. A blank cell leaves the status as it was."""
     plan = plan_log(file, sniff(file), options)
     (at,) = names.positions([column], plan.layout.names, option="--status-column")
+    if plan.wide or plan.tags:
+        raise UnusableFileError(
+            "--status-column needs a row for each machine and time; give these states with --labels"
+        )
     if at in plan.quantity.scales:
         raise UnusableFileError(f"{column} is its reading, and cannot be its status too")
     codes: dict[str, int] = {}
@@ -56,6 +60,7 @@ def read_statuses(file: SourceFile, options: LogOptions, piece: Piece | None, *,
         replace(plan, quantity=Quantity({at: 1}, "", column), codes=codes), options, piece
     ):
         order = np.argsort(ns, kind="stable")
+        order = order[~np.isnan(values[order])]
         changed = order[np.diff(values[order], prepend=-1) != 0]
         changes[machine].append((ns[changed], values[changed]))
     states, found = [state_named(text, options.state_map) for text in codes], {}

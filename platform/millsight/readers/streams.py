@@ -25,7 +25,9 @@ type Piece = tuple[int, int]
 BLOCK_BYTES = 16 * limits.MB
 _REMOTE_BLOCK_BYTES = limits.MB
 
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\xfd7zXZ": "xz"}
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"} | {
+    b"BZh%d1AY" % level: "bz2" for level in range(1, 10)
+}
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ARROW_DAMAGE = ("zstd decompress", "bz2 decompress", "truncated compressed")  # Arrow raises these as plain OSError.
 

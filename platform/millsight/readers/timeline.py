@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 
 from millsight.arrays import Floats, Ints
 from millsight.errors import UnusableFileError
-from millsight.readers import sensors, zones
+from millsight.readers import names, sensors, zones
 from millsight.readers.clock import DAY_NS, EARLIEST_NS, LATEST_NS
 from millsight.readers.layout import HEAD_BYTES
 from millsight.readers.options import LogOptions
@@ -19,7 +19,7 @@ from millsight.readers.plan import Plan
 from millsight.readers.streams import Piece
 
 Series = tuple[str, Ints, Floats]
-"""A machine, and its times (ns) and values in file order."""
+"""A machine, and its times (ns) and values in file order. NaN marks a row with no reading."""
 
 _MOST_ABSURD = 0.001
 _LONGEST_ELAPSED_NS = 3653 * DAY_NS
@@ -43,8 +43,12 @@ class Timeline:
     """Rows around a repeated hour, which can only be placed once all of them are known."""
 
     def __iter__(self) -> Iterator[Series]:
+        if self.plan.clock and self.plan.clock.zone:
+            self.options = replace(self.options, timezone=self.plan.clock.zone)
         self._look_behind()
-        for rows in islice(self.plan.rows(self.tally, self.piece), 1 if self.is_sample else None):
+        for rows in islice(
+            self.plan.rows(self.tally, self.piece), max(len(self.plan.wide), 1) if self.is_sample else None
+        ):
             if self.options.timezone and self.plan.clock:
                 rows = self._localised(self._plausible(rows), self.options.timezone)
             elif self.plan.clock:
@@ -55,7 +59,7 @@ class Timeline:
             yield from self._repeated_hours(self.options.timezone)
 
     def _by_machine(self, rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-        if isinstance(self.plan.machine, str):
+        if self.plan.machine and isinstance(self.plan.machine, str):
             yield from [(self.plan.machine, rows)] if len(rows) else []
             return
         for (machine,), own in rows.partition_by("machine", as_dict=True).items():
@@ -63,6 +67,8 @@ class Timeline:
                 self.tally["rows_without_machine"] += len(own)
             elif "\ufffd" in machine:
                 raise UnusableFileError(f"the machine name {machine!r} is not in the file's encoding; save it as UTF-8")
+            elif names.normalise(machine) in map(names.normalise, self.options.exclude):
+                self.tally["rows_not_selected"] += len(own)
             else:
                 yield unicodedata.normalize("NFC", machine), own
 
@@ -123,7 +129,7 @@ class Timeline:
         if absurd > max(1, _MOST_ABSURD * len(values)):
             raise sensors.absurd(quantity.column, values[np.nanargmax(np.abs(values))])
         self.tally.update(rows_unreadable=unreadable, rows_absurd=absurd)
-        return machine, ns[keep], values[keep]
+        return machine, ns, np.where(keep, values, np.nan)
 
     def _look_behind(self) -> None:
         """Learn the last times before this piece, in case the clock steps back just where it begins."""

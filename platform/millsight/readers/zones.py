@@ -1,36 +1,34 @@
 """Wall-clock times to UTC, across changes to and from daylight-saving time."""
 
 import numpy as np
-import polars as pl
 
 from millsight.arrays import Bools, Ints
 from millsight.errors import UnusableFileError
+from millsight.timezones import SLOT_NS, nanoseconds, zone_named
 
 MINUTE_NS = 60_000_000_000
 HOUR_NS = 60 * MINUTE_NS
 
-_SLOT_NS = 15 * MINUTE_NS  # Every zone changes its offset on a quarter of an hour.
 _STEP_BACK_NS = 5 * MINUTE_NS
 
 
 def to_utc(wall_ns: Ints, zone: str) -> tuple[Ints, Ints]:
     """The earlier and the later instant that each wall time can mean. They differ only in a repeated hour."""
     slots, lengths = _slots(wall_ns)
-    early, late = _offsets(slots, zone, "earliest"), _offsets(slots, zone, "latest")
-    if early.has_nulls():
+    early, late = _offsets(slots, zone)
+    if (is_skipped := early > late).any():
         raise UnusableFileError(
-            f"{show(slots[early.is_null().arg_true()[0]])} does not exist in {zone}, where clocks skip that hour; "
-            "if this clock ignores daylight saving, give --timezone a fixed zone, such as Etc/GMT-1 for UTC+1"
+            f"{show(slots[is_skipped][0])} does not exist in {zone}, where clocks skip that hour; "
+            "if this clock ignores daylight saving, give --timezone a fixed zone, such as +01:00"
         )
-    return wall_ns + np.repeat(early.to_numpy(), lengths), wall_ns + np.repeat(late.to_numpy(), lengths)
+    return wall_ns + np.repeat(early, lengths), wall_ns + np.repeat(late, lengths)
 
 
 def near_repeated_hour(wall_ns: Ints, zone: str) -> Bools:
     """Which times lie in an hour that the clock shows twice, or within an hour of it."""
     slots, lengths = _slots(wall_ns)
-    around = (slots[:, None] + np.arange(-2, 3) * HOUR_NS // 2).ravel()
-    is_repeated = (_offsets(around, zone, "earliest") != _offsets(around, zone, "latest")).fill_null(False)
-    return np.repeat(is_repeated.to_numpy().reshape(-1, 5).any(axis=1), lengths)
+    around, which = np.unique(slots[:, None] + np.arange(-2, 3) * HOUR_NS // 2, return_inverse=True)
+    return np.repeat(np.less(*_offsets(around, zone))[which].reshape(-1, 5).any(axis=1), lengths)
 
 
 def settle(wall_ns: Ints, zone: str, *, are_samples: bool = True) -> tuple[Ints, Bools]:
@@ -91,12 +89,13 @@ def _is_newest_first(wall_ns: Ints) -> bool:
 
 def _slots(wall_ns: Ints) -> tuple[Ints, Ints]:
     """The start of each run of times within one quarter of an hour, and the run's length."""
-    slot = wall_ns // _SLOT_NS
+    slot = wall_ns // SLOT_NS
     starts = np.flatnonzero(np.diff(slot, prepend=slot[:1] - 1))
-    return slot[starts] * _SLOT_NS, np.diff(starts, append=len(slot))
+    return slot[starts] * SLOT_NS, np.diff(starts, append=len(slot))
 
 
-def _offsets(wall_ns: Ints, zone: str, pass_: str) -> pl.Series:
-    wall = pl.Series(wall_ns, dtype=pl.Int64)
-    zoned = wall.cast(pl.Datetime("ns")).dt.replace_time_zone(zone, ambiguous=pl.Series([pass_]), non_existent="null")
-    return zoned.dt.epoch("ns") - wall
+def _offsets(wall_ns: Ints, zone: str) -> tuple[Ints, Ints]:
+    """What turns each wall time into UTC, on its first pass and its second. In a skipped hour the first is larger."""
+    rules, walls = zone_named(zone), wall_ns.astype("datetime64[ns]").astype("datetime64[s]").tolist()
+    first, second = ([-nanoseconds(rules.utcoffset(wall.replace(fold=fold))) for wall in walls] for fold in (0, 1))
+    return np.array(first, np.int64), np.array(second, np.int64)

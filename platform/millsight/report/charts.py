@@ -10,6 +10,7 @@ from plotly import graph_objects as go
 
 from millsight.arrays import Floats
 from millsight.report.blocks import Chart
+from millsight.timezones import to_wall
 
 BLUE, RED, INK = "#1a6baa", "#c2371f", "#1f2933"
 PALETTE = (BLUE, "#de6530", "#3a9d72", "#8a63c9", "#d9a21b", "#4b5563", "#8cc5ea", "#c2578f")
@@ -47,4 +48,4 @@ def lanes(names: Sequence[str], *, pixels: int = 22) -> dict[str, Any]:
 
 def wall_ms(times: pl.Series, zone: str) -> Floats:
     """Times for a date axis, which knows no zones: the plant's wall clock, in milliseconds."""
-    return times.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms").cast(pl.Float64).to_numpy()
+    return (to_wall(times.dt.epoch("ns"), zone) // 10**6).cast(pl.Float64).to_numpy()

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -15,6 +14,7 @@ from millsight.report.wording import number, percent, words
 from millsight.state.answers.units import RUNNING_UNITS
 from millsight.state.signals.selection import moment_ns
 from millsight.tasks.history import by_group
+from millsight.timezones import zone_named
 from millsight.vocabulary import NO_DATA
 
 Entries = dict[str, str]
@@ -95,4 +95,4 @@ def _doing(row: dict[str, Any], interval: str, seconds: float) -> Entries:
 
 
 def _shown(moment: datetime, zone: str) -> str:
-    return moment.astimezone(ZoneInfo(zone)).isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+    return moment.astimezone(zone_named(zone)).isoformat(" ", "milliseconds" if moment.microsecond else "seconds")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -11,11 +10,12 @@ from millsight.config.settings import ScoreSettings
 from millsight.errors import MillsightError, UsageError
 from millsight.readers.clock import EARLIEST_NS, LATEST_NS
 from millsight.state.answers import energy, machines, shifts, timeline
-from millsight.state.answers.runs import is_logged
+from millsight.state.answers.runs import is_metered
 from millsight.state.history.deriving import TOTALS
 from millsight.state.history.merging import RUNS
 from millsight.state.signals.selection import span_asked
 from millsight.state.signals.spans import Spans
+from millsight.timezones import zone_named
 
 Span = tuple[int, int]
 
@@ -57,7 +57,7 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
         return Excerpt(settings, rows, daily, None)
     if not stored.parts(TOTALS):
         raise MillsightError(f"{stored.folder} has format version 1. Score into it once, to report on a period.")
-    totals = stored.table(TOTALS).filter(is_logged()).drop_nulls("day")
+    totals = stored.table(TOTALS).filter(is_metered()).drop_nulls("day")
     if totals.is_empty():
         raise UsageError(f"--since and --until need logs with a clock, and {stored.folder} has none.")
     first, last = totals.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
@@ -65,7 +65,7 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
     span = (first if start is None else max(start, EARLIEST_NS), last if end is None else min(end, LATEST_NS))
     before = _between(stored, totals, _span_before(span, settings), settings, None) if span[0] < span[1] else None
     if span[0] >= span[1] or not (found := _between(stored, totals, span, settings, before)):
-        logged_from, logged_to = (_moment(ns).astimezone(ZoneInfo(settings.timezone or "UTC")) for ns in (first, last))
+        logged_from, logged_to = (_moment(ns).astimezone(zone_named(settings.timezone)) for ns in (first, last))
         raise UsageError(f"Nothing was logged in that time. The history runs from {logged_from:%F} to {logged_to:%F}.")
     return found
 
@@ -98,7 +98,7 @@ def _between(
 
 def _span_before(span: Span, settings: ScoreSettings) -> Span:
     """As many calendar months or, failing that, as long on the plant's clock."""
-    start, end = (_moment(ns).astimezone(ZoneInfo(settings.timezone or "UTC")) for ns in span)
+    start, end = (_moment(ns).astimezone(zone_named(settings.timezone)) for ns in span)
     earlier = start - (end - start)
     if start.day == end.day == 1 and start.time() == end.time():
         year, month = divmod(2 * (12 * start.year + start.month) - (12 * end.year + end.month) - 1, 12)

@@ -1,4 +1,4 @@
-"""A fleet's alerts, and the evidence for the latest ones."""
+"""A fleet's alerts with the evidence for the latest ones, and its meters' faults."""
 
 from datetime import timedelta
 from typing import Any
@@ -10,8 +10,10 @@ from millsight.artifacts import parts
 from millsight.artifacts.artifact import Artifact
 from millsight.report.blocks import Block, Chart, Charts, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, wall_ms
+from millsight.report.excerpt import Excerpt
 from millsight.report.wording import count, label, local, words
 from millsight.state.answers.units import FIRST_STATE
+from millsight.state.history.meter_faults import METER_FAULTS
 
 MOST_LISTED, MOST_DRAWN = 500, 4
 _BEFORE, _AFTER = timedelta(days=3), timedelta(days=1)
@@ -20,6 +22,24 @@ _BEFORE, _AFTER = timedelta(days=3), timedelta(days=1)
 def tiles(alerts: pl.DataFrame) -> list[Tile]:
     machines = count(alerts["machine"].n_unique(), "machine")
     return [Tile(f"{len(alerts):,}", "Alerts", f"unusual draw on {machines}" if len(alerts) else "none raised")]
+
+
+def of_meters(stored: Artifact, now: Excerpt) -> Section:
+    """Each machine's faults of each kind together. Format 1 has none."""
+    if not stored.parts(METER_FAULTS) or (rows := now.within(stored.table(METER_FAULTS))).is_empty():
+        return Section("Meter faults")
+    kinds = rows.group_by("machine", "kind").agg(pl.min("start"), pl.max("end"), pl.last("detail"), pl.len())
+    kinds = kinds.sort("end", "machine", "kind", descending=[True, False, False]).head(MOST_LISTED)
+    columns = {
+        "Machine": list(kinds["machine"]),
+        "Fault": list(map(label, kinds["kind"])),
+        "What was seen": list(kinds["detail"]),
+        **{
+            name: [local(time, now.zone) for time in kinds[edge]]
+            for name, edge in (("First", "start"), ("Last", "end"))
+        },
+    }
+    return Section("Meter faults", ["These are faults of the meters, and not of the machines.", Table(columns, 3)])
 
 
 def section(stored: Artifact, alerts: pl.DataFrame, zone: str) -> Section:

@@ -34,6 +34,8 @@ def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
     logged = now.daily.filter(is_logged()).with_columns(is_working=is_working(now.settings))
     by_state = logged.group_by("state", "is_working").agg(*map(total, _AMOUNTS))
     by_state = by_state.sort(pl.col("state").cast(pl.Enum(in_order(by_state["state"]))))
+    if logged.is_empty():
+        return _energy_only(now)
     measure = "energy_kwh" if logged["energy_kwh"].sum() else "hours"
     drawn = now.machines["machine"].head(MOST_DRAWN).to_list()
     which = f" These are the first {len(drawn)} machines of the ranking." * (len(now.machines) > len(drawn))
@@ -46,6 +48,7 @@ def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
         sections=[
             planned.comparison(now),
             _ranking(now, logged, measure),
+            faults.of_meters(stored, now),
             planned.shifts(now),
             planned.stops(stored, now),
             timelines.section(stored, now, drawn, which),
@@ -57,6 +60,14 @@ def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
         ],
         cautions=notes_on(now.machines, now.settings) if now.shifts is not None else [],
     )
+
+
+def _energy_only(now: Excerpt) -> Page:
+    """Of counters that were read too seldom to tell any state."""
+    headings = {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)}
+    table = Table({"Machine": list(now.machines["machine"]), **figures(now.machines, headings)})
+    finding = f"{number(_sum(now.machines, 'energy_kwh'), 'kWh')} were used. The readings are too far apart for states."
+    return Page("Machine energy", _period(now), finding, [], [Section("Energy", [table])])
 
 
 def _period(now: Excerpt) -> str:

@@ -25,7 +25,7 @@ def inspect(path: str, settings: InspectSettings, *, at: str | None, given: set[
     if stored:
         used = {"machine", "aliases", "timezone"} if at is not None else set()
     else:
-        used = {"columns", "rate", "timezone", "date_order", "unit", "machine_column", "state_map"}
+        used = InspectSettings.model_fields.keys() - {"machine", "aliases"}
     if (stored or at is None) and (unused := sorted(given - used)):
         what = "an output" + " without --at TIME" * (at is None) if stored else "raw files"
         raise UsageError(f"--{unused[0].replace('_', '-')} does nothing for {what}. Leave it out.")

@@ -1,9 +1,10 @@
 """Numbers, times and codes as people read them."""
 
 from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import polars as pl
+
+from millsight.timezones import zone_named
 
 UNKNOWN = "–"
 
@@ -62,9 +63,9 @@ def label(code: str) -> str:
 
 def dates(start: datetime, end: datetime, zone: str) -> str:
     """The first and the last day of a span that does not include its end."""
-    days = (moment.astimezone(ZoneInfo(zone)) for moment in (start, end - timedelta(seconds=1)))
+    days = (moment.astimezone(zone_named(zone)) for moment in (start, end - timedelta(seconds=1)))
     return " to ".join(dict.fromkeys(f"{day.day} {day:%B %Y}" for day in days))
 
 
 def local(moment: datetime, zone: str) -> str:
-    return f"{moment.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M}"
+    return f"{moment.astimezone(zone_named(zone)):%Y-%m-%d %H:%M}"

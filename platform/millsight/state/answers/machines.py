@@ -2,17 +2,17 @@
 
 import time
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
 from millsight.readers.names import listed
 from millsight.state.answers.energy import WASTE, worth
-from millsight.state.answers.runs import hours_if, is_logged, is_working, total
+from millsight.state.answers.runs import hours_if, is_logged, is_metered, is_working, total
 from millsight.state.answers.shifts import share_of_planned
 from millsight.state.answers.timeline import as_time
 from millsight.state.signals.transform import DAY, HOUR
+from millsight.timezones import zone_named
 
 LEAST_COVERAGE = 0.9
 """With less, a utilisation may mislead."""
@@ -25,9 +25,9 @@ def periods_of(totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 
     A logger whose clock runs in the future does not lengthen the others' periods.
     """
-    own = totals.filter(is_logged()).group_by("machine").agg(pl.min("first_ns"), last := pl.max("last_ns"))
+    own = totals.filter(is_metered()).group_by("machine").agg(pl.min("first_ns"), last := pl.max("last_ns"))
     retired = [name for name in own["machine"] if any(settings.is_machine(each, name) for each in settings.retired)]
-    fleet_ns = totals.filter(is_logged(), pl.col("last_ns") < time.time_ns() + DAY).select(last).item()
+    fleet_ns = totals.filter(is_metered(), pl.col("last_ns") < time.time_ns() + DAY).select(last).item()
     goes_on = pl.col("first_ns").is_not_null() & ~pl.col("machine").is_in(retired)
     return own.with_columns(last_ns=pl.max_horizontal("last_ns", pl.when(goes_on).then(pl.lit(fleet_ns, pl.Int64))))
 
@@ -39,7 +39,7 @@ def machines(
     working, is_planned = is_working(settings), pl.col("shift").is_not_null()
     sums = (
         totals.with_columns(
-            non_cutting_energy_kwh=WASTE * ~working,
+            non_cutting_energy_kwh=WASTE * (is_logged() & ~working),
             unplanned_energy_kwh=pl.when(pl.col("shift_date").is_not_null()).then(WASTE * ~is_planned),
         )
         .group_by("machine")
@@ -89,7 +89,7 @@ def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
     """The loggers that have died, and the others that leave much of the time out."""
 
     def local(moment: datetime) -> str:
-        return f"{moment.astimezone(ZoneInfo(settings.timezone or 'UTC')):%Y-%m-%d %H:%M}"
+        return f"{moment.astimezone(zone_named(settings.timezone)):%Y-%m-%d %H:%M}"
 
     rows, notes = rows.sort("machine"), []
     if silent := [f"{name} since {local(at)}" for name, at in rows["machine", "silent_since"].drop_nulls().rows()]:

@@ -15,7 +15,7 @@ from millsight.state.signals.levels import Levels
 from millsight.state.signals.trace import Trace, run_starts
 from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
 from millsight.training.model import Model
-from millsight.vocabulary import AUTO
+from millsight.vocabulary import AUTO, NO_DATA, UNSEEN
 
 NO_SIGNAL = -1
 _TOLERANCE = np.array([0.4, 0.7])
@@ -48,7 +48,7 @@ def runs_of(
     states, known = owned(trace, states), slice(None if trace.clocked else 0)
     quarters = profile(
         trace.signal[known],
-        states[known],
+        np.where(trace.labels == UNSEEN, NO_SIGNAL, states)[known],
         start_tick=trace.start_tick,
         rate_hz=transform.rate_hz,
         names=transform.states,
@@ -97,7 +97,7 @@ def to_runs(
         "file_start_ns": np.array([span.file_start_ns for span in trace.spans])[owner],
         "start_ns": first_ns + starts * period,
         "end_ns": first_ns + (starts + lengths) * period,
-        "state": _names(states[starts], transform),
+        "state": _names(states[starts], transform).scatter(np.flatnonzero(trace.labels[starts] == UNSEEN), NO_DATA),
         "label": _names(trace.labels[starts], transform),
         "confidence": certainty.clip(0, 1),
         "integral": character[:, 0] * lengths * (period / SECOND),

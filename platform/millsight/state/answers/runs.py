@@ -8,6 +8,7 @@ import polars as pl
 from millsight.config.settings import ScoreSettings
 from millsight.readers.states import spelt
 from millsight.state.signals.transform import DAY, SECOND, StateTransform
+from millsight.timezones import on_the_clock
 from millsight.training.metrics import Tally, confusion
 from millsight.vocabulary import NO_DATA, WORKING_STATES
 
@@ -50,6 +51,11 @@ def is_logged() -> pl.Expr:
     return pl.col("state") != NO_DATA
 
 
+def is_metered() -> pl.Expr:
+    """For totals. A counter's gap is not logged, and its energy is known all the same."""
+    return is_logged() | pl.col("energy_kwh").is_not_null()
+
+
 def working_states(settings: ScoreSettings) -> list[str]:
     return [*WORKING_STATES, *map(spelt, settings.working_states)]
 
@@ -60,7 +66,7 @@ def is_working(settings: ScoreSettings) -> pl.Expr:
 
 def date_of(time_ns: pl.Expr, settings: ScoreSettings) -> pl.Expr:
     """Days are the plant's, so one may have 23 or 25 hours. Logs with no clock have no date."""
-    local = time_ns.cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(settings.timezone or "UTC")
+    local = on_the_clock(time_ns, settings.timezone).cast(pl.Datetime("ns"))
     return pl.when("clocked").then(local.dt.date())
 
 
@@ -75,7 +81,7 @@ def total(column: str) -> pl.Expr:
 
 def tally(runs: pl.DataFrame, transform: StateTransform) -> Tally:
     """The ticks of each label and state."""
-    tried = runs.drop_nulls(["state", "label"])
+    tried = runs.filter(is_logged()).drop_nulls("label")
     ticks = tried.select((LENGTH * (transform.rate_hz / SECOND)).round()).to_series().to_numpy()
     codes = (tried[name].cast(pl.Enum(transform.states)).to_physical().to_numpy() for name in ("label", "state"))
     return Tally(confusion(*(each.astype(np.int64) for each in codes), classes=len(transform.states), weights=ticks))

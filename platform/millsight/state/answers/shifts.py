@@ -1,22 +1,22 @@
 """Planned time: which shift each run lies in, and what each shift came to."""
 
-from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 import numpy as np
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
-from millsight.state.answers.runs import MIDDLE, date_of, hours_if, is_logged, is_working, total
+from millsight.state.answers.runs import MIDDLE, date_of, hours_if, is_logged, is_metered, is_working, total
 from millsight.state.signals.spans import EARLIEST, LATEST, Spans
 from millsight.state.signals.transform import HOUR, SECOND
+from millsight.timezones import zone_named
 
 _PLAN = pl.Schema({"shift_date": pl.Date, "shift": pl.String, "start_ns": pl.Int64, "end_ns": pl.Int64})
 
 
 def planned(settings: ScoreSettings, start_ns: int, end_ns: int) -> pl.DataFrame:
     """The shifts in and around a span, in order. Their times are on the plant's clock, whatever that does."""
-    zone, rows = ZoneInfo(settings.timezone or "UTC"), []
+    zone, rows = zone_named(settings.timezone), []
     first, last = (datetime.fromtimestamp(ns // SECOND, UTC).toordinal() for ns in (start_ns, end_ns))
     for day in map(date.fromordinal, range(first - 2, last + 2)):
         for name, shift in settings.shifts_on(day).items():
@@ -27,7 +27,7 @@ def planned(settings: ScoreSettings, start_ns: int, end_ns: int) -> pl.DataFrame
     return plan.with_columns(start_ns=start).filter(pl.col("start_ns") < pl.col("end_ns"))
 
 
-def _instant(day: date, offset: timedelta, zone: ZoneInfo) -> int:
+def _instant(day: date, offset: timedelta, zone: tzinfo) -> int:
     return round((datetime.combine(day, time(), zone) + offset).timestamp()) * SECOND
 
 
@@ -58,12 +58,12 @@ def by_shift(totals: pl.DataFrame, periods: pl.DataFrame, settings: ScoreSetting
     key = ["machine", "shift_date", "shift"]
     due = periods.drop_nulls().join(plan, how="cross").filter(start < end)
     due = due.select(*key, "start_ns", planned_hours=(end - start) / HOUR)
-    done = totals.filter(is_logged()).drop_nulls("shift_date").group_by(key)
+    done = totals.filter(is_metered()).drop_nulls("shift_date").group_by(key)
     rows = due.join(
         done.agg(
             total("energy_kwh"),
             total("fed_back_kwh"),
-            logged_hours=pl.sum("hours"),
+            logged_hours=hours_if(is_logged()),
             working_hours=hours_if(is_working(settings)),
         ),
         key,

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
-from millsight.state.answers.runs import LENGTH
+from millsight.state.answers.runs import LENGTH, is_logged
 from millsight.state.drafting import sheet
 from millsight.state.models.drafter import CROP_STEPS, Stretch, probabilities
 from millsight.state.models.ratios import BEAT_HZ, BEATS_PER_STEP
@@ -37,7 +37,9 @@ def sample_readings(traces: Sequence[Trace]) -> Floats:
 
 def draft(runs: pl.DataFrame) -> pl.DataFrame:
     """A label sheet of those runs that have no label, and are sure and long enough."""
-    found = runs.filter(pl.col("label").is_null(), pl.col("confidence") >= LEAST_CONFIDENCE, LENGTH >= _SHORTEST_NS)
+    found = runs.filter(
+        is_logged(), pl.col("label").is_null(), pl.col("confidence") >= LEAST_CONFIDENCE, LENGTH >= _SHORTEST_NS
+    )
     machine, file = pl.when("clocked").then("machine"), pl.when(~pl.col("clocked")).then("file")
     return sheet.tidy(found.with_columns(machine=machine, file=file, drafted=True))
 

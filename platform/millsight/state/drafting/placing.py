@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints
@@ -35,7 +34,7 @@ def place(trace: Trace, tracks: Tracks, transform: StateTransform) -> Iterator[P
 
 def states_touching(trace: Trace, tracks: Tracks, transform: StateTransform) -> Ints:
     """For each tick, the state of a row that covers any part of it."""
-    states, period = np.full(len(trace.signal), UNLABELLED, np.int8), transform.period_ns
+    states, period = trace.labels.clip(None, UNLABELLED), transform.period_ns
     for span, _, first_ns, rows in place(trace, tracks, transform):
         for start_ns, end_ns, state in rows.select("start_ns", "end_ns", "state").rows():
             start, stop = (start_ns - first_ns) // period, -((first_ns - end_ns) // period)

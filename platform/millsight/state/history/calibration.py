@@ -23,7 +23,7 @@ from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import DAY, HOUR, SECOND
 from millsight.tasks.history import Past, Scoring, Source
 from millsight.tasks.work import Job, WorkItem
-from millsight.vocabulary import AUTO
+from millsight.vocabulary import AUTO, NO_DATA
 
 SAMPLE = f"{HISTORY}sample"
 _SAMPLE = pl.Schema({"track": pl.String, "time_ns": pl.Int64, "reading": pl.Float32, "seconds": pl.Float32})
@@ -201,6 +201,9 @@ def _sampled(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     tables = [_SAMPLE.to_frame()]
     for piece, arrays in zip(slices, load(slices), strict=True):
         rows = sample(times_of(piece, arrays), arrays["values"], period_ns=piece.info.period_ns)
+        unseen = [(each.start_ns, each.end_ns) for each in piece.info.statuses if each.state == NO_DATA]
+        is_unseen = Spans.of(*np.reshape(unseen, (-1, 2)).T).touch(rows["time_ns"], rows["time_ns"] + 1)
+        rows = rows if is_unseen.all() else rows.filter(~is_unseen)
         tables.append(rows.select(pl.lit("" if piece.info.clocked else piece.file).alias("track"), pl.all()))
     return pl.concat(tables)
 

@@ -14,10 +14,11 @@ from millsight.artifacts.staging import Result, Staging
 from millsight.config.settings import DERIVED_WITH, ScoreSettings
 from millsight.readers.names import listed
 from millsight.readers.states import spelt
-from millsight.state.history import periods, readings
+from millsight.state.history import meter_faults, periods, readings
 from millsight.state.history.calibration import SAMPLE, Calibration, Gone
 from millsight.state.history.ledger import Comparison, Ledger
 from millsight.state.history.merging import RUNS
+from millsight.state.history.meter_faults import METER_FAULTS
 from millsight.state.history.readings import READINGS
 from millsight.state.signals import blocks, selection
 from millsight.state.signals.logs import LogInfo
@@ -76,7 +77,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     asked = selection.span_asked(settings)
     span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
     is_afresh = scoring.prune or settings.has_labels
-    has_lost_track = any(part.table in (READINGS, SAMPLE) for part in past.damaged)
+    has_lost_track = any(part.table in (READINGS, SAMPLE, METER_FAULTS) for part in past.damaged)
     settled = set() if scoring.prune or has_lost_track else set(past.settled)
 
     stored, damaged = _by_machine(scoring, past.parts), _by_machine(scoring, past.damaged)
@@ -95,7 +96,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     moved = _covered(found.vacated, transform)["machine", "track", "file", "start_ns", "end_ns"]
 
     calibration = Calibration(scoring, past, forgotten=pruned if asked == (None, None) else set())
-    relevelled = calibration.learn(source, fresh, _gone(moved, pruned, span))
+    relevelled = calibration.learn(source, fresh, gone := _gone(moved, pruned, span))
     stored |= {name: [p for p in stored[name] if p.table != SAMPLE] + own for name, own in calibration.samples.items()}
     if again := settled & {piece.file for piece in arranged.slices if piece.info.machine in relevelled}:
         more = source.fetch([piece for piece in arranged.slices if piece.file in again])
@@ -107,6 +108,8 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     arrived = _covered(found.arrived.filter(track=""), transform)["machine", "start_ns", "end_ns", "versions"]
     redone = ledger.pending(now, found)
     parts = ledger.update(now, span, moved, redone, pruned)
+    vacated = [(name, start, end) for name, own in gone.items() for track, start, end in own if not track]
+    parts.append(meter_faults.updated(scoring, past.table(METER_FAULTS), fresh, vacated))
 
     spans = pl.concat([_covered(redone, transform)["machine", "track", "start_ns", "end_ns"], moved.drop("file")])
     due = {track: Spans.of_rows(own) for track, own in spans.partition_by("machine", "track", as_dict=True).items()}

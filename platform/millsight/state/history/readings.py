@@ -14,6 +14,7 @@ from millsight.readers.sources import SourceFile
 from millsight.state.signals.logs import LogInfo, times_of
 from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import DAY, QUARTER_HOUR
+from millsight.timezones import on_the_clock
 
 READINGS = f"{HISTORY}readings"
 SUMMARY = pl.Schema(
@@ -123,5 +124,4 @@ def updated(
 
 
 def _wall(zone: str | None) -> pl.Expr:
-    local = pl.col("quarter").cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(zone or "UTC")
-    return pl.when(pl.col("track") == "").then(local.dt.replace_time_zone(None).dt.epoch("ns")).otherwise("quarter")
+    return pl.when(pl.col("track") == "").then(on_the_clock(pl.col("quarter"), zone)).otherwise("quarter")

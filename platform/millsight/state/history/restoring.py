@@ -6,13 +6,12 @@ from millsight.artifacts.artifact import Manifest, Part
 from millsight.artifacts.staging import Result, Staging
 from millsight.config.settings import ScoreSettings
 from millsight.state.answers import energy, profile, timeline
-from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, SCHEMA, date_of, total
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, SCHEMA, date_of, is_metered, total
 from millsight.state.history import merging, periods, readings
 from millsight.state.history.calibration import stored_levels
 from millsight.state.history.deriving import TOTALS
 from millsight.state.signals.transform import DAY, SECOND
 from millsight.tasks.history import Change
-from millsight.vocabulary import NO_DATA
 
 _ROUNDING_NS = 2000
 
@@ -52,7 +51,7 @@ def _runs(
     origin = pl.col("end_ns") - in_file["end"]
     is_other_file = (pl.col("file") != pl.col("file").shift()) | (origin.diff().abs() > _ROUNDING_NS)
     spells = (
-        intervals.filter(pl.col("state") != NO_DATA)
+        intervals.filter(is_metered())
         .with_columns(
             clocked=pl.col("start").is_not_null(),
             **{f"{edge}_ns": pl.col(edge).dt.epoch("ns").fill_null(time) for edge, time in in_file.items()},

@@ -11,8 +11,6 @@ BRIDGED_PERIODS = 2.5
 """A gap no longer than this many periods, or than ``max_gap_s``, is filled with the reading before it."""
 LATE_PERIODS = 1.75
 """A step longer than this many periods has lost a reading."""
-_LONGEST_PAUSE = 10
-"""In periods."""
 _OTHER_RATE, _STEADY = 5**0.5, 33
 
 
@@ -49,19 +47,6 @@ def rate_changes(time_ns: Ints) -> list[int]:
 
 def longest_bridge_ns(period_ns: int, *, max_gap_s: float) -> int:
     return round(max(BRIDGED_PERIODS * period_ns, max_gap_s * SECOND))
-
-
-def with_pauses_held(time_ns: Ints, values: Floats, period_ns: int) -> tuple[Ints, Floats]:
-    """For a logger that keeps no steady beat, such as a polled meter: its reading repeated through each pause."""
-    steps = np.diff(time_ns)
-    pauses = np.flatnonzero((steps > BRIDGED_PERIODS * period_ns) & (steps <= _LONGEST_PAUSE * period_ns))
-    usual = steps[: 2**16][steps[: 2**16] <= LATE_PERIODS * period_ns]
-    if not len(pauses) or period_ns < SECOND or np.mean(np.abs(usual / period_ns - 1) < 0.1) > 0.7:
-        return time_ns, values
-    counts = np.ones(len(time_ns), np.int64)
-    counts[pauses] = steps[pauses] // period_ns
-    repeats = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return time_ns.repeat(counts) + repeats * period_ns, values.repeat(counts)
 
 
 def count_gaps(time_ns: Ints, period_ns: int, *, max_gap_s: float) -> dict[str, int]:

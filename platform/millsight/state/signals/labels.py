@@ -11,6 +11,7 @@ from millsight.readers import read_state_labels
 from millsight.readers.names import listed
 from millsight.readers.sources import source_file
 from millsight.state.signals.logs import LogInfo
+from millsight.vocabulary import NO_DATA, UNSEEN
 
 MOST_STATES = 32
 _MARK = ("start_ns", "end_ns", "state")
@@ -26,14 +27,14 @@ class Labels:
         """``states`` are those that are ``known``, and then any others that the labels name."""
         self.url = settings.labels
         rows = read_labels(self.url, settings) if self.url else None
-        named = {status.state for piece in slices for status in piece.info.statuses}
+        named = {status.state for piece in slices for status in piece.info.statuses} - {NO_DATA}
         self.states = (*known, *sorted(named.union([] if rows is None else rows["state"].unique()) - set(known)))
         if len(self.states) > MOST_STATES:
             raise MillsightError(
                 f"The labels name {len(self.states) - len(known):,} states of their own, past the limit of "
                 f"{MOST_STATES - len(known)}: {listed(self.states[len(known) :], most=5)}. Join some with --state-map."
             )
-        self._codes = {state: code for code, state in enumerate(self.states)}
+        self._codes = {state: code for code, state in enumerate(self.states)} | {NO_DATA: UNSEEN}
         self._by_machine: dict[str, Ints] = {}
         self._by_file: dict[str, Ints] = {}
         self.model_labelled = rows is not None and bool(rows["drafted"].any())
@@ -47,7 +48,7 @@ class Labels:
                 self._require_a_zone(on_clock.filter(~pl.col("zoned")), slices)
 
     def of_track(self, track: list[Slice[LogInfo]], file_starts: dict[str, int]) -> Ints:
-        """Rows of start, end and state in the track's own time. The labels file's come last, and so prevail."""
+        """Rows of start, end and state in the track's own time. Later ones prevail."""
         statuses = [(each.start_ns, each.end_ns, self._codes[each.state]) for p in track for each in p.info.statuses]
         marks: list[Ints] = [np.array(statuses, np.int64).reshape(-1, 3)]
         if track[0].info.clocked and (machine := track[0].info.machine.casefold()) in self._by_machine:
@@ -55,7 +56,8 @@ class Labels:
         for name, start in file_starts.items():
             if name.casefold() in self._by_file:
                 marks.append(self._by_file[name.casefold()] + np.array([start, start, 0]))
-        return np.concatenate(marks)
+        every: Ints = np.concatenate(marks)
+        return np.take(every, np.argsort(every[:, 2] == UNSEEN, kind="stable"), axis=0)
 
     def name(self, file: str) -> bool:
         """Whether any label names this file."""

@@ -8,14 +8,13 @@ import polars as pl
 
 from millsight.arrays import Floats, Ints
 from millsight.config.settings import LevelSettings
+from millsight.readers import sensors
 from millsight.state.signals.selection import moment_ns
 from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import SECOND
 
 LOAD = "%"
 """A drive's load is zero whenever it stands, so it cannot show that a machine is off."""
-LEAST_ON = {"W": 50.0, "A": 0.5}
-"""No machine that is on draws less."""
 _MOST_OFF = {"W": 600.0, "A": 2.0}
 """More than this is idling, unless it is under the second of ``_OFF_SHARES``."""
 _OFF_SHARES = (1 / 8, 1 / 30)
@@ -106,8 +105,8 @@ def sample(time_ns: Ints, readings: Floats, *, period_ns: int) -> pl.DataFrame:
 
 def find_levels(readings: Histogram, *, unit: str) -> Levels:
     """Set aside the time when the machine is off, and split the rest by Otsu's method if it has two levels."""
-    resolution, every = _resolution(readings), readings.capped(0.999)
-    least_on = LEAST_ON.get(unit, max(resolution, 1e-6) / 2)
+    resolution, every = sensors.resolution(readings.values, readings.seconds), readings.capped(0.999)
+    least_on = sensors.LEAST_ON.get(unit, max(resolution, 1e-6) / 2)
     if every.values[-1] >= least_on:
         for off_below, working_above in _splits(every, unit, resolution):
             if working_above and every.between(working_above).quantile(0.5) >= least_on:
@@ -189,16 +188,6 @@ def _has_peak_below(readings: Histogram, threshold: float, *, up_to: float) -> b
     by_chance = np.sqrt(shares[peak] / len(readings.values))
     valley = (np.maximum.accumulate(below) - below).max() - by_chance
     return bool(shares[peak] > _LEAST_PEAK * shares[peak:].min() or valley > _LEAST_VALLEY * shares[peak])
-
-
-def _resolution(readings: Histogram) -> float:
-    """The largest power of ten of which nearly all readings but zero are multiples."""
-    sizes = Histogram(np.abs(readings.values), readings.seconds).between(0)
-    for step in 10.0 ** np.arange(4, -4, -1) if len(sizes.values) else ():
-        steps = sizes.values / step
-        if np.average(np.abs(steps - steps.round().clip(1)) < 1e-3, weights=sizes.seconds) > 0.9:
-            return float(step)
-    return 0.0
 
 
 def _rounded(level: float) -> float:

@@ -11,11 +11,14 @@ from millsight.arrays import Batch, Floats, Ints
 from millsight.artifacts.slices import Slice
 from millsight.errors import UnusableFileError
 from millsight.readers import LogOptions, Readings, read_log, split_log
+from millsight.readers.faults import Fault
+from millsight.readers.holding import held_through_pauses
 from millsight.readers.sources import SourceFile
 from millsight.readers.statuses import Status, read_statuses
-from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns, with_pauses_held
+from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns
 from millsight.state.signals.transform import DAY
 from millsight.tasks.work import Piece, Reduced
+from millsight.vocabulary import NO_DATA
 
 MAX_GAP_DAYS = 400
 """A longer silence inside one file is a fault of its clock."""
@@ -37,6 +40,8 @@ class LogInfo:
     last_ns: int
     rows: int
     statuses: list[Status]
+    """Those of its status column, and then ``no_data`` wherever only the energy is known."""
+    faults: list[Fault]
 
     @property
     def electrical_unit(self) -> str:
@@ -66,12 +71,17 @@ class LogReader:
             about = readings.machine, readings.clocked, readings.zoned, readings.unit, bool(values.min() < values.max())
             for steady in map(slice, edges := [0, *rate_changes(time_ns)], [*edges[1:], None], strict=True):
                 period_ns = typical_period_ns(time_ns[steady])
-                held = with_pauses_held(time_ns[steady], values[steady], period_ns)
+                held = held_through_pauses(time_ns[steady], values[steady], period_ns)
                 counts.update(count_gaps(held[0], period_ns, max_gap_s=self.max_gap_s))
                 for span, arrays in _slices(*held):
                     own = statuses.get(readings.machine)
                     marks = own.between(span[0], span[1] + period_ns) if own else []
-                    yield Reduced(LogInfo(*about, period_ns, *span, marks), arrays, dict(counts), readings.notes)
+                    unseen = readings.unseen[(readings.unseen[:, 0] <= span[1]) & (readings.unseen[:, 1] > span[0])]
+                    marks += [Status(start, end, NO_DATA) for start, end in unseen.tolist()]
+                    faults = [each for each in readings.faults if span[0] <= max(each.start_ns, time_ns[0]) <= span[1]]
+                    yield Reduced(
+                        LogInfo(*about, period_ns, *span, marks, faults), arrays, dict(counts), readings.notes
+                    )
                     counts.clear()
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -18,10 +17,12 @@ from millsight.readers.sources import SourceFile
 from millsight.state.signals.logs import LogInfo
 from millsight.state.signals.transform import DAY, SECOND, StateTransform
 from millsight.tasks.work import Probe, Transform
+from millsight.timezones import zone_named
 
 SLOWEST_SHARE = 1 / 25
 """A log this much slower than the fleet's median does not get to set the grid."""
 LEAST_RATE_SHARE = 0.7
+_LONGEST_PERIOD_S = 2 * 3600
 _UNITS = {"W": "watts", "A": "amperes", "%": "percent", "": "no known unit"}
 
 
@@ -32,7 +33,7 @@ def moment_ns(text: str, timezone: str | None) -> int:
     except ValueError:
         raise UsageError(f"{text!r} is not an ISO 8601 time, such as 2026-01-05 or 2026-01-05T08:30.") from None
     if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=ZoneInfo(timezone or "UTC"))
+        moment = moment.replace(tzinfo=zone_named(timezone))
     return round(moment.timestamp() * 1e6) * 1000
 
 
@@ -164,6 +165,8 @@ def _misfit(
         return "has no clock, which --since and --until need"
     if not rate_hz and not (transform.own_rates_hz and usual.period_ns):
         return "has a single reading"
+    if 0 < rate_hz < 1 / _LONGEST_PERIOD_S:
+        return f"has a reading every {1 / rate_hz / 3600:.3g} hours, too few to tell its energy; export a counter"
     if rate_hz < LEAST_RATE_SHARE * transform.rate_hz and not transform.own_rates_hz:
         return (
             f"is sampled at {rate_hz:.4g} Hz, and {needed_by} needs {transform.rate_hz:.4g} Hz; "

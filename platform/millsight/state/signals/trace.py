@@ -43,7 +43,7 @@ class Trace:
     signal: Floats
     """Shape (ticks,); NaN where there is no data."""
     labels: Ints
-    """Positions in the transform's ``states``. ``UNLABELLED`` wherever there is no data or no span."""
+    """Positions in the transform's ``states``. ``UNLABELLED`` wherever there is no data or no span, or ``UNSEEN``."""
     spans: list[Span]
     """In order. Signal outside them is only context: it belongs to the neighbouring blocks."""
 
@@ -77,7 +77,7 @@ def to_table(traces: list[Trace], transform: StateTransform) -> pl.DataFrame:
         "file_start_ns": [span.file_start_ns for _, span, _ in rows],
         "start_ns": [(trace.start_tick + chunk.start) * transform.period_ns for trace, _, chunk in rows],
         "signal": ragged([trace.signal[chunk] for trace, _, chunk in rows], np.float32),
-        "labels": ragged([trace.labels[chunk] for trace, _, chunk in rows], np.int8),
+        "labels": ragged([trace.labels[chunk].clip(UNLABELLED) for trace, _, chunk in rows], np.int8),
     }
     return pl.DataFrame(columns, schema=_SCHEMA)
 

@@ -1,0 +1,94 @@
+"""Faults of a meter, which would otherwise pass for something that the machine did."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from millsight.arrays import Bools, Floats, Ints
+from millsight.readers.layout import Layout
+from millsight.readers.numbers import to_numbers
+from millsight.readers.sensors import LEAST_ON
+
+_GLITCH = 30
+"""Times the highest level that a machine keeps up. A motor's inrush is about ten."""
+_LEAST_GLITCH = {"W": 20_000.0, "A": 500.0}
+_SUSTAINED_ROWS = 5
+_STUCK_NS, _STUCK_ROWS = 1800 * 10**9, 60
+_VOLTS = re.compile(r"(?:^|_)(?:voltage|volts?|spannung|[uv](?:rms)?l?[123]?n?)(?:_|$)")
+_AMPERES = re.compile(r"(?:^|_)(?:current|amps?|strom|i(?:rms)?l?[123]?)(?:_|$)")
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    start_ns: int
+    end_ns: int
+    detail: str
+
+
+def glitches(time_ns: Ints, values: Floats, unit: str) -> Bools:
+    """Rare, brief readings far beyond anything that the machine keeps up."""
+    size, none = np.abs(values), np.zeros(len(values), bool)
+    if len(size) < 4 * _SUSTAINED_ROWS or size.max() <= max(
+        _LEAST_GLITCH.get(unit, 0), _GLITCH * float(size[::97].min())
+    ):
+        return none
+    sustained = pl.Series(size).rolling_min(_SUSTAINED_ROWS).to_numpy()[_SUSTAINED_ROWS:].max()
+    is_slow = np.median(np.diff(time_ns[:1000])) > 60e9  # then a few rows may be a real spell of work
+    least = _LEAST_GLITCH.get(unit, 0 if sustained else np.inf)
+    is_glitch = size > max(_GLITCH * sustained, least) * (_GLITCH if is_slow or unit not in _LEAST_GLITCH else 1)
+    return is_glitch if is_glitch.sum() <= max(2, len(size) / 100) else none
+
+
+def is_reversed(values: Floats, unit: str) -> bool:
+    """Braking gives back a few per cent at most."""
+    some = values[:: 1 + len(values) // 4096]
+    return bool(unit in LEAST_ON and some.min() < -LEAST_ON[unit] and -some.sum() > 0.9 * np.abs(some).sum())
+
+
+def stuck(time_ns: Ints, values: Floats, unit: str) -> list[slice]:
+    """Long runs of one reading, well above off, at a level where the meter's readings otherwise keep changing."""
+    if not (values[_STUCK_ROWS // 2 :: _STUCK_ROWS // 2] == values[: -(_STUCK_ROWS // 2) : _STUCK_ROWS // 2]).any():
+        return []
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    stops, levels = np.append(starts[1:], len(values)), values[starts]
+    is_long = (stops - starts >= _STUCK_ROWS) & (time_ns[stops - 1] - time_ns[starts] >= _STUCK_NS)
+    found = []
+    for run in np.flatnonzero(is_long & (levels > max(LEAST_ON.get(unit, 0), float(np.quantile(levels, 0.9)) / 10))):
+        near = (stops - starts)[~is_long & (np.abs(levels - levels[run]) < levels[run] / 5)]
+        if len(near) >= 20 and near.mean() < 1.25:
+            found.append(slice(int(starts[run]), int(stops[run])))
+    return found
+
+
+def of_phases(phases: Mapping[str, Floats], unit: str) -> dict[str, str]:
+    """What is wrong with one of three phases while the other two are sound, by the kind of fault."""
+    means = {name: float(np.nan_to_num(values[:: 1 + len(values) // 4096]).mean()) for name, values in phases.items()}
+    (name, least), (_, middle), _ = sorted(means.items(), key=lambda phase: phase[1])
+    if middle < LEAST_ON.get(unit, np.inf) / 3 or least > middle / 100:
+        return {}
+    if least > -middle / 100:
+        return {"dead_phase": f"{name} reads zero while the other phases do not, so the total may be a third too low"}
+    return {"reversed_phase": f"{name} is negative while the other phases are not: its clamp is probably reversed"}
+
+
+def is_kilowatts(layout: Layout, watts: dict[int, float]) -> bool:
+    """Whether the volts and amperes in the first rows show that what is given as watts is a thousand times that."""
+
+    def columns(positions: list[int]) -> Floats:
+        texts = (pl.Series([row[at] if at < len(row) else "" for row in layout.rows]) for at in positions)
+        return np.array([to_numbers(each, decimal=layout.decimal, separator=layout.separator) for each in texts], float)
+
+    volts, amperes = (
+        [at for at, name in enumerate(layout.names) if kind.search(name) and not re.search(r"_m[av]$|thd", name)]
+        for kind in (_VOLTS, _AMPERES)
+    )
+    if not volts or not amperes or set(watts.values()) != {1}:
+        return False
+    voltage, current = columns(volts).mean(0), columns(amperes).mean(0)
+    is_on = (current > LEAST_ON["A"]) & (current < 2000) & (voltage > 90)
+    ratios = columns(list(watts)).sum(0)[is_on] / (voltage * current)[is_on]
+    return bool(len(ratios) >= 5 and np.mean((ratios > 2e-4) & (ratios < 4e-3)) > 0.9)

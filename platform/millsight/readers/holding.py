@@ -1,0 +1,57 @@
+"""Logs whose readings hold for longer than one period: those written only on change, and polled meters."""
+
+import numpy as np
+
+from millsight.arrays import Floats, Ints
+from millsight.readers.sensors import resolution
+
+_SECOND = 10**9
+LONGEST_HOLD_NS = 7 * 86_400 * _SECOND
+_JUDGED_ROWS = 2**16
+_LONGEST_PAUSE = 10
+"""In periods."""
+
+
+def repeated(time_ns: Ints, values: Floats, lasts_ns: Ints, period_ns: int) -> tuple[Ints, Floats]:
+    """Each reading repeated evenly, about once a period, for as long as it lasts."""
+    counts = np.rint(lasts_ns / period_ns).clip(1).astype(np.int64)
+    if counts.max(initial=1) == 1:
+        return time_ns, values
+    repeats = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return time_ns.repeat(counts) + repeats * (lasts_ns // counts).repeat(counts), values.repeat(counts)
+
+
+def is_on_change(time_ns: Ints, values: Floats) -> bool:
+    """Such a log never repeats a value. Either its meter is too coarse for that to be chance, or its steps vary widely
+    and its changes have a floor: the logger's dead band.
+    """
+    steps, changes = np.diff(time_ns[:_JUDGED_ROWS]), np.abs(np.diff(values[:_JUDGED_ROWS]))
+    if len(steps) < 4 or np.count_nonzero(changes) < 0.995 * len(changes):
+        return False
+    shortest = np.quantile(steps, 0.25)
+    is_uneven = np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps)) and np.mean(steps > 1.5 * shortest) > 0.1
+    if is_uneven and np.nanquantile(changes, 0.2) < 3 * np.nanquantile(changes, 0.005):
+        return True
+    least_changes = np.count_nonzero(changes < 1.5 * resolution(values))
+    return bool(least_changes >= max(20, 0.03 * len(changes)) and np.mean(steps > 1.5 * shortest) > 0.005)
+
+
+def held_until_changed(time_ns: Ints, values: Floats, breaks_ns: Ints) -> tuple[Ints, Floats, int]:
+    """Each value lasts until the next row, or the next break in the log. Also gives the time that this adds."""
+    ends = np.sort(np.concatenate([time_ns, breaks_ns]))
+    lasts = np.append(ends, time_ns[-1])[ends.searchsorted(time_ns, "right")] - time_ns
+    period = int(np.quantile(lasts[lasts > 0], 0.25).clip(_SECOND, 60 * _SECOND)) if lasts.max() > 0 else _SECOND
+    lasts = np.where(lasts > LONGEST_HOLD_NS, 0, lasts.clip(0))
+    return *repeated(time_ns, values, lasts, period), int((lasts - period).clip(0).sum())
+
+
+def held_through_pauses(time_ns: Ints, values: Floats, period_ns: int) -> tuple[Ints, Floats]:
+    """For a logger that keeps no steady beat, such as a polled meter. A steady one's gaps are outages."""
+    if period_ns < _SECOND:
+        return time_ns, values
+    steps = np.diff(time_ns, append=time_ns[-1]) / period_ns
+    usual = steps[:_JUDGED_ROWS][steps[:_JUDGED_ROWS] < 1.75]
+    if np.mean(np.abs(usual - 1) < 0.1) > 0.7:
+        return time_ns, values
+    is_pause = (steps > 2.5) & (steps <= _LONGEST_PAUSE)
+    return repeated(time_ns, values, (steps * is_pause * period_ns).astype(np.int64), period_ns)

@@ -1,0 +1,77 @@
+"""Logs with a record on each line and no header: JSON lines, and ESPHome's console."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from millsight.readers import limits, streams
+from millsight.readers.sources import SourceFile
+
+JSON, ESPHOME = "JSON lines", "ESPHome log"
+_JSON = re.compile(r'^(?P<prefix>[^{"]*)(?P<record>\{\s*".*\})[\s,]*$')
+_ESPHOME = re.compile(
+    r"(?P<time>(?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:\.\d+)?)\].*'(?P<tag>[^']+)': Sending state (?P<value>\S+) "
+    r"(?P<unit>\S*) ?with"
+)
+_TIME_IN_PREFIX = r"((?:\d[-./\d]{7,9}[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
+
+
+def form_of(text: bytes) -> str | None:
+    if b'{"' not in text and b'{ "' not in text and b"Sending state" not in text:
+        return None
+    lines = [line for line in text[: 2**16].decode(errors="replace").splitlines()[: limits.HEAD_LINES] if line.strip()]
+    if any(map(_ESPHOME.search, lines)):
+        return ESPHOME
+    return JSON if 3 * sum(bool(_JSON.match(line)) for line in lines) >= len(lines) else None
+
+
+def batches(file: SourceFile, form: str, encoding: str, *, is_head: bool) -> Iterator[pl.DataFrame]:
+    """Lines of any other shape are passed over. The first records say which fields there are."""
+    schema = None
+    for block in streams.line_blocks(file, encoding, None):
+        block = block[: block.find(b"\n", 2**18) + 1 or None] if is_head else block
+        lines = pl.read_lines(block if block.isascii() else block.decode("utf_8_sig", "replace").encode()).to_series()
+        if form == ESPHOME:
+            yield (
+                lines.filter(lines.str.contains("Sending state", literal=True))
+                .str.extract_groups(_ESPHOME.pattern)
+                .struct.unnest()
+                .drop_nulls("tag")
+            )
+            continue
+        prefixes, records = _records(lines)
+        schema = schema or _schema_of(records.head(limits.HEAD_LINES).str.json_path_match("$").drop_nulls())
+        try:
+            fields = records.str.json_decode(schema)
+        except pl.exceptions.ComputeError:  # such as a line that was cut short
+            fields = records.str.json_path_match("$").str.json_decode(schema)
+        frame = fields.struct.unnest()
+        while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
+            frame = frame.unnest(nested, separator=".")
+        yield frame if prefixes is None else frame.with_columns(logged_at=prefixes.str.extract(_TIME_IN_PREFIX))
+
+
+def _records(lines: pl.Series) -> tuple[pl.Series | None, pl.Series]:
+    """What stands before each, if anything does, and the records."""
+    lines = lines.filter(lines.str.contains("{", literal=True))
+    if lines.str.starts_with("{").all():
+        return None, lines.str.strip_chars_end(", \r")
+    prefixes, records = lines.str.extract_groups(_JSON.pattern).struct.unnest()
+    return prefixes, records
+
+
+def _schema_of(records: pl.Series) -> pl.Struct:
+    """Their fields, with whole numbers widened, since a later one may have decimals."""
+
+    def widened(kind: pl.DataType) -> pl.DataType:
+        if isinstance(kind, pl.Struct):
+            return pl.Struct({field.name: widened(field.dtype) for field in kind.fields})  # type: ignore[arg-type]
+        return pl.Float64() if kind == pl.Null or kind.is_integer() else kind
+
+    return pl.Struct(
+        {
+            name: widened(kind)
+            for name, kind in pl.read_ndjson("\n".join(records).encode(), infer_schema_length=None).schema.items()
+        }
+    )
