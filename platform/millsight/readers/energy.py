@@ -100,4 +100,6 @@ def _knots(total: Floats, step: float, is_unseen: Bools) -> Ints:
     is_knot = (np.diff(progress, prepend=-1) > 0) | (np.diff(changes, append=len(total)) >= _SMOOTHED)
     leaps = changes[total[changes] - total[changes - 1] > 2.5 * step] - 1  # that much cannot have built up unseen
     gaps = np.flatnonzero(is_unseen)
-    return np.unique(np.concatenate([[0, len(total) - 1], changes[is_knot], leaps, gaps, gaps + 1]))
+    is_kept = np.zeros(len(total), bool)
+    is_kept[np.concatenate([[0, -1], changes[is_knot], leaps, gaps, gaps + 1])] = True
+    return np.flatnonzero(is_kept)

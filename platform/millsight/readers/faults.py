@@ -51,7 +51,8 @@ def is_reversed(values: Floats, unit: str) -> bool:
 
 def stuck(time_ns: Ints, values: Floats, unit: str) -> list[slice]:
     """Long runs of one reading, well above off, at a level where the meter's readings otherwise keep changing."""
-    if not (values[_STUCK_ROWS // 2 :: _STUCK_ROWS // 2] == values[: -(_STUCK_ROWS // 2) : _STUCK_ROWS // 2]).any():
+    some = values[:: _STUCK_ROWS // 4]
+    if not ((some[3:] == some[2:-1]) & (some[2:-1] == some[1:-2]) & (some[1:-2] == some[:-3]) & (some[3:] != 0)).any():
         return []
     starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
     stops, levels = np.append(starts[1:], len(values)), values[starts]

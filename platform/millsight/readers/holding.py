@@ -25,15 +25,15 @@ def is_on_change(time_ns: Ints, values: Floats) -> bool:
     """Such a log never repeats a value. Either its meter is too coarse for that to be chance, or its steps vary widely
     and its changes have a floor: the logger's dead band.
     """
-    steps, changes = np.diff(time_ns[:_JUDGED_ROWS]), np.abs(np.diff(values[:_JUDGED_ROWS]))
-    if len(steps) < 4 or np.count_nonzero(changes) < 0.995 * len(changes):
+    steps = np.diff(time_ns[:_JUDGED_ROWS])
+    if len(steps) < 4 or (late := np.mean(steps > 1.5 * (shortest := np.quantile(steps[:4096], 0.25)))) <= 0.005:
         return False
-    shortest = np.quantile(steps, 0.25)
-    is_uneven = np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps)) and np.mean(steps > 1.5 * shortest) > 0.1
+    if np.count_nonzero(changes := np.abs(np.diff(values[:_JUDGED_ROWS]))) < 0.995 * len(changes):
+        return False
+    is_uneven = late > 0.1 and np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps))
     if is_uneven and np.nanquantile(changes, 0.2) < 3 * np.nanquantile(changes, 0.005):
         return True
-    least_changes = np.count_nonzero(changes < 1.5 * resolution(values))
-    return bool(least_changes >= max(20, 0.03 * len(changes)) and np.mean(steps > 1.5 * shortest) > 0.005)
+    return bool(np.sum(changes < 1.5 * resolution(values)) >= max(20, 0.03 * len(changes)))
 
 
 def held_until_changed(time_ns: Ints, values: Floats, breaks_ns: Ints) -> tuple[Ints, Floats, int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import polars as pl
 
@@ -14,6 +15,7 @@ _ESPHOME = re.compile(
     r"(?P<time>(?:\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:\.\d+)?)\].*'(?P<tag>[^']+)': Sending state (?P<value>\S+) "
     r"(?P<unit>\S*) ?with"
 )
+_PREFIX = "time before the record"
 _TIME_IN_PREFIX = r"((?:\d[-./\d]{7,9}[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)"
 
 
@@ -31,34 +33,35 @@ def batches(file: SourceFile, form: str, encoding: str, *, is_head: bool) -> Ite
     schema = None
     for block in streams.line_blocks(file, encoding, None):
         block = block[: block.find(b"\n", 2**18) + 1 or None] if is_head else block
-        lines = pl.read_lines(block if block.isascii() else block.decode("utf_8_sig", "replace").encode()).to_series()
+        block = block if block.isascii() else block.decode("utf_8_sig", "replace").encode()
         if form == ESPHOME:
-            yield (
-                lines.filter(lines.str.contains("Sending state", literal=True))
-                .str.extract_groups(_ESPHOME.pattern)
-                .struct.unnest()
-                .drop_nulls("tag")
-            )
+            lines = pl.read_lines(block).to_series()
+            states = lines.filter(lines.str.contains("Sending state", literal=True))
+            yield states.str.extract_groups(_ESPHOME.pattern).struct.unnest().drop_nulls("tag")
             continue
-        prefixes, records = _records(lines)
-        schema = schema or _schema_of(records.head(limits.HEAD_LINES).str.json_path_match("$").drop_nulls())
-        try:
-            fields = records.str.json_decode(schema)
-        except pl.exceptions.ComputeError:  # such as a line that was cut short
-            fields = records.str.json_path_match("$").str.json_decode(schema)
-        frame = fields.struct.unnest()
+        schema = schema or _schema_of(_records(block[: 2**18])[1].head(limits.HEAD_LINES).str.json_path_match("$"))
+        frame = _decoded(block, schema)
         while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
             frame = frame.unnest(nested, separator=".")
-        yield frame if prefixes is None else frame.with_columns(logged_at=prefixes.str.extract(_TIME_IN_PREFIX))
+        yield frame
 
 
-def _records(lines: pl.Series) -> tuple[pl.Series | None, pl.Series]:
-    """What stands before each, if anything does, and the records."""
+def _decoded(block: bytes, schema: pl.Struct) -> pl.DataFrame:
+    """The last column has the time that stands before a record, if any does."""
+    with suppress(pl.exceptions.ComputeError):  # a prefix, or a line that was cut short
+        if block.startswith(b"{"):
+            return pl.read_ndjson(block, schema=schema.to_schema()).with_columns(pl.lit(None, pl.String).alias(_PREFIX))
+    prefixes, records = _records(block)
+    fields = records.str.json_path_match("$").str.json_decode(schema).struct.unnest()
+    return fields.with_columns(prefixes.str.extract(_TIME_IN_PREFIX).alias(_PREFIX))
+
+
+def _records(block: bytes) -> tuple[pl.Series, pl.Series]:
+    """What stands before each, and the records."""
+    lines = pl.read_lines(block.decode(errors="ignore").encode()).to_series().str.strip_chars_end(", \r")
     lines = lines.filter(lines.str.contains("{", literal=True))
-    if lines.str.starts_with("{").all():
-        return None, lines.str.strip_chars_end(", \r")
-    prefixes, records = lines.str.extract_groups(_JSON.pattern).struct.unnest()
-    return prefixes, records
+    prefixes, rest = lines.str.splitn("{", 2).struct.unnest()
+    return prefixes, "{" + rest
 
 
 def _schema_of(records: pl.Series) -> pl.Struct:
@@ -72,6 +75,8 @@ def _schema_of(records: pl.Series) -> pl.Struct:
     return pl.Struct(
         {
             name: widened(kind)
-            for name, kind in pl.read_ndjson("\n".join(records).encode(), infer_schema_length=None).schema.items()
+            for name, kind in pl.read_ndjson(
+                "\n".join(records.drop_nulls()).encode(), infer_schema_length=None
+            ).schema.items()
         }
     )

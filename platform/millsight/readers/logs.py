@@ -80,8 +80,8 @@ def read_log(file: SourceFile, options: LogOptions, piece: Piece | None = None) 
     """
     plan = plan_log(file, sniff(file), options)
     if piece and options.on_change is None:
-        head = Timeline(plan, options, (0, 1 if plan.layout.format == "Parquet" else HEAD_BYTES), is_sample=True)
-        options = replace(options, on_change=_seems_on_change(list(islice(head, 1))))
+        head = Timeline(plan, options, (0, 1 if plan.layout.format == "Parquet" else HEAD_BYTES))
+        options = replace(options, on_change=_seems_on_change(list(_whole_if_needed(head, True))))
     if piece and (plan.quantity.unit == "J" or options.on_change):  # Each reading needs the next, wherever that lies.
         if piece[0]:
             return

@@ -172,7 +172,11 @@ def plan_values(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
         first = next(iter(wide.values()))
         return replace(plan, wide=wide, quantity=replace(first, column="each machine's column"))
     columns = tag_columns(layout)
-    if columns and not (options.columns and names.positions(options.columns, layout.names) != [columns.value]):
+    if (
+        columns
+        and columns.value not in _taken(layout, clock, options)
+        and not (options.columns and names.positions(options.columns, layout.names) != [columns.value])
+    ):
         title = (layout.titles or layout.names)[columns.tag]
         tags = choose_tags(_distinct_tags(plan, columns, options), columns, title, given_unit=options.unit)
         notes = (f"its other tags were not read: {names.listed(tags.passed_over, most=5)}",) * bool(tags.passed_over)
@@ -193,8 +197,10 @@ def _distinct_tags(plan: Plan, columns: TagColumns, options: LogOptions) -> pl.D
     layout, found = plan.layout, [pl.DataFrame(schema={"tag": pl.String, "unit": pl.String})]
     unit = pl.lit(None) if columns.unit is None else pl.col(layout.names[columns.unit])
     wanted = dict.fromkeys((at for at in (columns.tag, columns.unit, *plan.where) if at is not None), pl.String)
-    for frame in cells.frames(plan.file, layout, wanted, Counter()):
-        frame = plan.selected(frame.unique(), Counter())
+    for frame in cells.frames(
+        plan.file, layout, {**wanted, columns.value: pl.Float64}, Counter()
+    ):  # numbers parse faster
+        frame = plan.selected(frame.drop(layout.names[columns.value]).unique(), Counter())
         found.append(frame.select(tag=pl.col(layout.names[columns.tag]), unit=unit).cast(pl.String).drop_nulls("tag"))
     tags, excluded = pl.concat(found).unique(), set(map(names.normalise, options.exclude))
     tags = tags.filter([not {names.normalise(tag), names.normalise(machine_in(tag))} & excluded for tag in tags["tag"]])
