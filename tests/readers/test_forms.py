@@ -113,6 +113,32 @@ def test_wild_readings_and_small_falls_of_a_counter_add_nothing(score):
     )
 
 
+@pytest.mark.parametrize(
+    ("kwh", "options", "total"),
+    [
+        (20_000 + np.arange(100.0) - 100 * (np.arange(100) >= 50), {}, 98),
+        (np.resize(np.cumsum(np.r_[np.full(8, 0.5), np.full(10, 5.4), np.full(6, 0.5)]), 72), {}, 3 * 61 - 0.5),
+        (np.repeat([0.1, 2.0, 0.1], 8), {}, 17.6),
+        (np.full(24, 0.5), {"energy": "interval"}, 12),
+    ],
+)
+def test_hourly_energy_that_steps_back_resets_daily_or_is_no_total(score, kwh, options, total):
+    hours = pl.DataFrame({"time": [START + timedelta(hours=hour) for hour in range(len(kwh))], "energy_kwh": kwh})
+    assert energy(score(hours, **options))["mill"] == pytest.approx(total)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"name": pl.lit("mill"), "state": pl.int_range(pl.len()) % 3},
+        {"quality": 100 - pl.int_range(pl.len()) % 4 / 2},
+        {"quality": 0},
+    ],
+)
+def test_other_columns_leave_a_plain_log_as_it_is(score, columns):
+    assert energy(score(true_log().select("time", **columns, power_w="w")))["mill"] == pytest.approx(kwh_of(true_log()))
+
+
 def test_weekly_rows_invent_no_energy(score):
     weeks = pl.DataFrame({"time": [START + timedelta(weeks=n) for n in range(4)], "energy_kwh": [50, 150, 400, 450]})
     outcome = score(weeks, report=True)
@@ -158,6 +184,8 @@ def test_tags_name_machines_and_rows_of_bad_quality_are_no_data(score):
     [
         ("time,tag,value\n{t},m_power_l1,1\n{t},m_power_l2,1\n", {}, "--where 'tag=m_power_l1'"),
         ("time,tag,value\n{t},m_voltage,230\n", {}, "none of its tags"),
+        ("time,site,tag,value\n" + "{t},a,power,1\n{t},b,power,2\n" * 2, {}, "--machine-column site"),
+        ("time,machine,tag,value,unit\n{t},a,power,1,W\n{t},b,power,2,kW\n", {}, "several units"),
         ("time,a_w,b_w\n{t},1,2\n", {}, "--wide"),
         ("time,power_w,voltage\n{t},1,2\n", {"columns": ("power_w", "voltage"), "unit": "W"}, "different quantities"),
         ("time,site,power_w\n{t},a,2\n", {"where": {"site": "b"}}, "leave none of its rows"),
@@ -174,7 +202,7 @@ def test_a_refusal_names_what_settles_it(write, rows, options, cause):
 W = pl.col("w")
 ROW = pl.int_range(pl.len())
 FAULTS = {
-    "glitch": ({"power_w": pl.when(ROW == 700).then(4294967.295).otherwise(W)}, 1),
+    "glitch": ({"power_w": pl.when(ROW.is_between(700, 705)).then(4294967.295).otherwise(W)}, None),
     "reversed_clamp": ({"power_w": -W}, 1),
     "wrong_unit": ({"power_w": (W + 500) / 1000, "voltage_v": 400, "current_a": (W + 500) / 600}, None),
     "dead_phase": ({"p1_w": W / 3, "p2_w": 0, "p3_w": W / 3}, 2 / 3),
@@ -189,7 +217,11 @@ def test_a_meters_fault_is_named_and_outlives_its_log(score, tmp_path, kind):
     outcome = score(log.select("time", **columns))
     (fault,) = outcome.table("meter_faults").to_dicts()
     assert (fault["machine"], fault["kind"]) == ("mill", kind) and fault["detail"] in said(outcome)
-    expected = {"wrong_unit": kwh_of(log.with_columns(W + 500)), "stuck_sensor": kwh_of(log) - kwh_of(log[600:901])}
+    expected = {
+        "wrong_unit": kwh_of(log.with_columns(W + 500)),
+        "glitch": kwh_of(log) - kwh_of(log[700:706]),
+        "stuck_sensor": kwh_of(log) - kwh_of(log[600:901]),
+    }
     assert energy(outcome)["mill"] == pytest.approx(expected.get(kind) or share * kwh_of(log), abs=0.02)
     (tmp_path / "logs/mill/log.csv").unlink()
     (page,) = millsight.score("auto", tmp_path / "logs", tmp_path / "results", report=True).files
@@ -319,6 +351,13 @@ def lvm(stream):
 def test_cuts_in_other_formats(write, save):
     save(stream := io.BytesIO())
     np.testing.assert_allclose(read_cut(write(stream.getvalue())).values, SIGNALS.T, atol=1e-4)
+
+
+def test_a_damaged_offset_is_the_files_fault_and_not_the_storages(write):
+    hdf5(stream := io.BytesIO())
+    damaged = stream.getvalue()[:48] + (2**62).to_bytes(8, "little") + stream.getvalue()[56:]  # the driver's block
+    with pytest.raises(UnusableFileError, match="not a readable HDF5"):
+        read_cut(write(damaged))
 
 
 def test_a_pickled_array_is_refused(write):

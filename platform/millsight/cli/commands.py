@@ -85,6 +85,7 @@ def inspect(
     where: o.Where = None,
     exclude: o.Exclude = None,
     on_change: o.OnChange = None,
+    energy: o.Energy = None,
     config: o.Config = None,
 ) -> None:
     """Say what a raw file, folder, dataset, model or result is, and how it is read."""
@@ -110,6 +111,7 @@ def preprocess(
     where: o.Where = None,
     exclude: o.Exclude = None,
     on_change: o.OnChange = None,
+    energy: o.Energy = None,
     origin: o.Origin = None,
     window: o.Window = None,
     grid_hz: o.GridHz = None,
@@ -197,6 +199,7 @@ def score(
     where: o.Where = None,
     exclude: o.Exclude = None,
     on_change: o.OnChange = None,
+    energy: o.Energy = None,
     origin: o.Origin = None,
     wear_limit_um: o.WearLimit = None,
     working_states: o.WorkingStates = None,
@@ -225,6 +228,7 @@ def label(
     where: o.Where = None,
     exclude: o.Exclude = None,
     on_change: o.OnChange = None,
+    energy: o.Energy = None,
     config: o.Config = None,
 ) -> None:
     """Draft state labels for logs that have none."""

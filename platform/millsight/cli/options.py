@@ -32,6 +32,7 @@ TimeColumn = Annotated[
 Wide = Annotated[bool | None, Option("--wide", help="Each column is a machine.")]
 Where = Annotated[list[str] | None, _option("Read only the rows with this value.", "COLUMN=VALUE")]
 Exclude = Annotated[list[str] | None, _option("Columns, tags or machines to leave out.", "A,B")]
+Energy = Annotated[str | None, _option("What a column of energy holds: total or interval.", "FORM")]
 OnChange = Annotated[
     bool | None,
     Option(

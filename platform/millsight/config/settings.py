@@ -34,6 +34,7 @@ ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
             "where",
             "exclude",
             "on_change",
+            "energy",
         ),
         *("state_map", "working_states", "short_stop_s", "retired", "levels", *Calendar.model_fields),
     ),
@@ -127,6 +128,8 @@ class InspectSettings(Checked):
     """Columns, tags or machines."""
     on_change: bool | None = None
     """Whether rows are written only when the value changes; by default the log shows it."""
+    energy: Literal["total", "interval"] | None = None
+    """What a column of energy holds; by default its values show it."""
     state_map: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
     """A state's name, by the text or code that labels have for it."""
     machine: Names = ()

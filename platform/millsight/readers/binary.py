@@ -1,5 +1,6 @@
 """Files that are no delimited text, through their own libraries."""
 
+import errno
 import io
 import zipfile
 from collections.abc import Iterator
@@ -99,15 +100,18 @@ def _library_errors(form: str) -> Iterator[None]:
     try:
         yield
     except (Exception, pl.exceptions.PanicException) as error:
-        storage_failed = isinstance(error, OSError) and not _is_arrow_complaint(error)
+        storage_failed = isinstance(error, OSError) and not _is_damage(error)
         if storage_failed or isinstance(error, UnusableFileError | MemoryError) or _is_client_error(error):
             raise
         raise UnusableFileError(f"it is not a readable {form} file ({str(error).partition(chr(10))[0]})") from None
 
 
-def _is_arrow_complaint(error: OSError) -> bool:
-    """Arrow reports damage as a bare OSError; a storage failure has an errno or a type of its own."""
-    return type(error) is OSError and error.errno is None and error.__cause__ is None
+def _is_damage(error: OSError) -> bool:
+    """Arrow reports damage as a bare OSError, and a seek to a damaged offset is EINVAL.
+
+    A storage failure has another errno, or a type of its own.
+    """
+    return type(error) is OSError and error.errno in (None, errno.EINVAL) and error.__cause__ is None
 
 
 def _is_client_error(error: BaseException) -> bool:

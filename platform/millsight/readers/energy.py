@@ -10,12 +10,11 @@ from millsight.readers.holding import repeated
 from millsight.readers.sensors import resolution
 
 _SECOND = 10**9
-_LONGEST_ROW_NS = 900 * _SECOND
 _LONGEST_SEEN_NS = 3600 * _SECOND
 """Over a longer interval the energy is known, and the states are not."""
 _SMOOTHED = 16
 """A coarse counter is read once it has advanced by this many rows and steps together."""
-_LONGEST_DROPOUT = 100
+_LONGEST_DROPOUT = 100_000
 """In rows."""
 
 
@@ -28,11 +27,11 @@ class Power:
     is_counter: bool
 
 
-def power_of(time_ns: Ints, joules: Floats, tally: Counter[str]) -> Power:
-    """Each reading of power is the mean from its time to the next one's."""
+def power_of(time_ns: Ints, joules: Floats, tally: Counter[str], *, form: str | None) -> Power:
+    """Each reading of power is the mean from its time to the next one's. With no ``form``, the values show it."""
     steps = np.diff(time_ns)
     usual = int(np.median(steps))
-    if is_counter := not _is_per_interval(joules):
+    if is_counter := form == "total" if form else not _is_per_interval(joules):
         sound = _sound(joules)
         tally["rows_counter_reset"] += int((~sound).sum())
         time_ns, total = time_ns[sound], _running_total(joules[sound], tally)
@@ -45,19 +44,28 @@ def power_of(time_ns: Ints, joules: Floats, tally: Counter[str]) -> Power:
         steps = np.append(np.where(steps > 1.5 * usual, usual, steps), usual)
         watts, is_unseen = joules / steps * _SECOND, steps > _LONGEST_SEEN_NS
     unseen = np.column_stack([time_ns, time_ns + steps])[is_unseen]
-    return Power(*repeated(time_ns, watts, steps, min(usual, _LONGEST_ROW_NS)), unseen, is_counter)
+    return Power(*repeated(time_ns, watts, steps, min(usual, _LONGEST_SEEN_NS)), unseen, is_counter)
 
 
 def _is_per_interval(joules: Floats) -> bool:
     """Such values fall as often and as far as they rise."""
     changes = np.diff(joules)
     falls, rises = -changes[changes < 0], changes[changes > 0]
-    is_often = len(falls) >= max(2, 0.3 * (len(falls) + len(rises)))
-    return bool(is_often and falls.sum() > rises.sum() / 2 and _usual(falls) < 1000 * _usual(rises))
+    is_often = len(falls) >= max(1, 0.2 * (len(falls) + len(rises)))
+    return bool(is_often and falls.sum() > rises.sum() / 3 and _usual(falls) < 1000 * _usual(rises))
 
 
 def _usual(sizes: Floats) -> float:
     return float(np.quantile(sizes, 0.25)) if len(sizes) else np.inf
+
+
+def _large_falls(joules: Floats) -> Ints:
+    """The rows after which a counter falls by more than jitter."""
+    rises = np.diff(joules)
+    if not len(falls := np.flatnonzero(rises < 0)):
+        return falls
+    jitter = 10 * np.quantile(rises[rises > 0], 0.9, method="lower") if rises.max() > 0 else 0
+    return falls[-rises[falls] > np.minimum(jitter, joules[falls] / 100)]
 
 
 def _sound(joules: Floats) -> Bools:
@@ -69,7 +77,7 @@ def _sound(joules: Floats) -> Bools:
         is_sound[[0, -1]] = steps[[0, -1]] <= np.maximum(1e4 * np.quantile(steps, 0.9, method="lower"), 3.6e9)
     rows = np.flatnonzero(is_sound)
     values = joules[rows]
-    for at in np.flatnonzero(values[1:] < 0.99 * values[:-1]):
+    for at in _large_falls(values):
         after = values[at + 1 : at + 1 + _LONGEST_DROPOUT]
         back = int(np.argmax(after >= values[at]))
         if back and after[back] - after[back - 1] > (values[at] - after[0]) / 2:
@@ -80,13 +88,12 @@ def _sound(joules: Floats) -> Bools:
 def _running_total(joules: Floats, tally: Counter[str]) -> Floats:
     """From zero, carried across resets and roll-overs. A small fall is made up before anything more counts."""
     rises = np.diff(joules)
-    resets = np.flatnonzero(joules[1:] < 0.99 * joules[:-1])
-    if len(resets):
-        plausible = 2 * rises.max()
-        watt_hours = joules[resets] / 3600
+    if len(resets := _large_falls(joules)):
+        plausible, nearby = 2 * rises.max(), np.maximum(rises[resets - 1], rises[(resets + 1) % len(rises)])
+        watt_hours = (joules[resets] / 3600).clip(1)
         tops = np.minimum(*(base ** np.ceil(np.log(watt_hours) / np.log(base)) for base in (10.0, 2.0))) * 3600
         before, after = tops - joules[resets], joules[resets + 1]
-        rises[resets] = before * (before + after <= plausible) + after * (after <= plausible)
+        rises[resets] = before * (before + after <= 2 * nearby) + after * (after <= plausible)
         tally["rows_counter_reset"] += len(resets)
     return np.maximum.accumulate(np.append(0, np.cumsum(rises)))
 

@@ -16,6 +16,8 @@ _GLITCH = 30
 """Times the highest level that a machine keeps up. A motor's inrush is about ten."""
 _LEAST_GLITCH = {"W": 20_000.0, "A": 500.0}
 _SUSTAINED_ROWS = 5
+_FULL_REGISTERS = (6.5535, 3.2767, 4.294967295, 2.147483647)
+"""The digits of 16 or 32 bits that are all set."""
 _STUCK_NS, _STUCK_ROWS = 1800 * 10**9, 60
 _VOLTS = re.compile(r"(?:^|_)(?:voltage|volts?|spannung|[uv](?:rms)?l?[123]?n?)(?:_|$)")
 _AMPERES = re.compile(r"(?:^|_)(?:current|amps?|strom|i(?:rms)?l?[123]?)(?:_|$)")
@@ -32,15 +34,18 @@ class Fault:
 def glitches(time_ns: Ints, values: Floats, unit: str) -> Bools:
     """Rare, brief readings far beyond anything that the machine keeps up."""
     size, none = np.abs(values), np.zeros(len(values), bool)
-    if len(size) < 4 * _SUSTAINED_ROWS or size.max() <= max(
-        _LEAST_GLITCH.get(unit, 0), _GLITCH * float(size[::97].min())
-    ):
+    top, least = float(size.max(initial=0)), _LEAST_GLITCH.get(unit, 0)
+    if len(size) < 4 * _SUSTAINED_ROWS or top <= max(least, _GLITCH * float(size[::97].min())):
         return none
-    sustained = pl.Series(size).rolling_min(_SUSTAINED_ROWS).to_numpy()[_SUSTAINED_ROWS:].max()
-    is_slow = np.median(np.diff(time_ns[:1000])) > 60e9  # then a few rows may be a real spell of work
-    least = _LEAST_GLITCH.get(unit, 0 if sustained else np.inf)
-    is_glitch = size > max(_GLITCH * sustained, least) * (_GLITCH if is_slow or unit not in _LEAST_GLITCH else 1)
-    return is_glitch if is_glitch.sum() <= max(2, len(size) / 100) else none
+    is_full = size == top if np.isclose(top / 10 ** np.floor(np.log10(top)), _FULL_REGISTERS, rtol=1e-5).any() else none
+    step_s = np.median(np.diff(time_ns[:1000])) / 1e9
+    rows = _SUSTAINED_ROWS if step_s < 30 else 2
+    sustained = pl.Series(size * ~is_full).rolling_min(rows).to_numpy()[rows:].max()
+    if not (sustained or least):
+        return none
+    is_doubtful = step_s > 60 or not least  # one slow row may be a spell of work, and an unknown unit has no scale
+    is_beyond = size > max(_GLITCH * sustained, least) * np.where(is_full, 1, _GLITCH if is_doubtful else 1)
+    return is_beyond & (is_full | (np.sum(is_beyond & ~is_full) <= max(2, len(size) / 100)))
 
 
 def is_reversed(values: Floats, unit: str) -> bool:
@@ -68,7 +73,9 @@ def stuck(time_ns: Ints, values: Floats, unit: str) -> list[slice]:
 def of_phases(phases: Mapping[str, Floats], unit: str) -> dict[str, str]:
     """What is wrong with one of three phases while the other two are sound, by the kind of fault."""
     means = {name: float(np.nan_to_num(values[:: 1 + len(values) // 4096]).mean()) for name, values in phases.items()}
-    (name, least), (_, middle), _ = sorted(means.items(), key=lambda phase: phase[1])
+    (name, least), (_, middle), (other, most) = sorted(means.items(), key=lambda phase: phase[1])
+    if min(-middle, most) > LEAST_ON.get(unit, np.inf) / 3:
+        return {"reversed_phase": f"{other} has the other sign than the rest: some clamps are probably reversed"}
     if middle < LEAST_ON.get(unit, np.inf) / 3 or least > middle / 100:
         return {}
     if least > -middle / 100:

@@ -28,7 +28,10 @@ def is_on_change(time_ns: Ints, values: Floats) -> bool:
     steps = np.diff(time_ns[:_JUDGED_ROWS])
     if len(steps) < 4 or (late := np.mean(steps > 1.5 * (shortest := np.quantile(steps[:4096], 0.25)))) <= 0.005:
         return False
-    if np.count_nonzero(changes := np.abs(np.diff(values[:_JUDGED_ROWS]))) < 0.995 * len(changes):
+    changes = np.abs(np.diff(values[:_JUDGED_ROWS]))
+    if np.mean((changes == 0) & (steps <= 4.5 * shortest)) > 0.005:  # a repeat after a long step is a heartbeat
+        return False
+    if not len(changes := changes[changes > 0]):
         return False
     is_uneven = late > 0.1 and np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps))
     if is_uneven and np.nanquantile(changes, 0.2) < 3 * np.nanquantile(changes, 0.005):

@@ -96,7 +96,9 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
     is_on_change = options.on_change
     if is_on_change is None and plan.clock and plan.layout.names[plan.clock.columns[0]] == "last_changed":
         is_on_change = True
-    meters: dict[str, Meter] = defaultdict(lambda: Meter(quantity.column, quantity.unit, is_on_change, tally))
+    meters: dict[str, Meter] = defaultdict(
+        lambda: Meter(quantity.column, quantity.unit, is_on_change, options.energy, tally)
+    )
 
     def readings(machine: str, stretch: Stretch) -> Readings:
         time_ns, values = stretch.time_ns, stretch.values
@@ -104,6 +106,8 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
             Fault(kind, int(time_ns[0]), int(time_ns[-1]), each) for kind, each in plan.faults.items() if len(time_ns)
         ]
         notes = [*quantity.notes, *timeline.notes, *stretch.notes, *(each.detail for each in (*whole, *stretch.faults))]
+        if tally["rows_of_bad_quality"]:
+            notes.append("rows of bad quality are no data; to read them anyway, --exclude that column")
         if len(values) >= _STUCK_ROWS and values[0] and values[0] == values[-1] and (values == values[0]).all():
             notes.append(f"{quantity.column} never changes over a long stretch; its sensor may be stuck")
         return Readings(

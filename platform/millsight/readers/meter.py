@@ -30,6 +30,7 @@ class Meter:
     unit: str
     is_on_change: bool | None
     """None until its first rows have shown it."""
+    energy_form: str | None
     tally: Counter[str]
     _is_reversed: bool = False
 
@@ -51,14 +52,15 @@ class Meter:
             return checked
         time_ns, values, held_ns = holding.held_until_changed(checked.time_ns, checked.values, breaks)
         self.tally["hours_held"] += round(held_ns / 3.6e12)
-        note = "it has a row only when the value changes, so each value was held until the next"
+        note = "it has a row only when the value changes, so each value was held until the file's next row"
         return Stretch(time_ns, values, faults=checked.faults, notes=[note])
 
     def _of_energy(self, time_ns: Ints, joules: Floats) -> Stretch:
         if len(time_ns) < 2:
             return Stretch(time_ns[:0], joules[:0])
-        power = energy.power_of(time_ns, joules, self.tally)
+        power = energy.power_of(time_ns, joules, self.tally, form=self.energy_form)
         note = f"{self.column} was read as " + ("a running total" if power.is_counter else "each interval's energy")
+        note += "; --energy overrules that" * (not self.energy_form)
         checked = self._without_glitches(power.time_ns, power.watts, "W")
         return Stretch(checked.time_ns, checked.values, power.unseen, checked.faults, [note])
 

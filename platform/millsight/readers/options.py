@@ -26,6 +26,7 @@ class LogOptions:
     where: dict[str, str] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
     on_change: bool | None = None
+    energy: str | None = None
     state_map: dict[str, str] = field(default_factory=dict)
 
     @classmethod

@@ -78,7 +78,8 @@ class Plan:
                 _check_one_device(frame[layout.names[at]], first)
             rows = self._values(frame)
             if quality is not None and not (is_good := selecting.is_good(frame[layout.names[quality]])).all():
-                tally["rows_of_bad_quality"] += int((~is_good).sum())
+                bad = int((~is_good).sum())
+                tally.update(rows_of_bad_quality=bad, rows_unreadable=-bad)  # each will be counted as that too
                 rows = rows.with_columns(pl.when(is_good).then(pl.all()).name.keep())
             times = read_times(frame, layout, self.clock, self.date_order) if self.clock else pl.DataFrame()
             if self.wide:
@@ -155,8 +156,9 @@ def plan_log(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
         raise UnusableFileError(
             "it has no time column; name it with --time-column, or give its samples a second with --rate"
         )
-    if clock and not (plan.tags or plan.where):
-        _check_one_series(layout, [*clock.wanted, *([] if machine is None else [machine])])
+    if clock:
+        keys = machine, plan.tags and plan.tags.column, *plan.where, *clock.wanted
+        _check_one_series(layout, [at for at in keys if isinstance(at, int)])
     order = options.date_order or (clock and find_date_order(file, layout, clock, ends_then_whole(file, layout)))
     return replace(plan, date_order=order or None, machine=_machine_of(plan) if machine is None else machine)
 
@@ -169,8 +171,10 @@ def plan_values(file: SourceFile, layout: Layout, options: LogOptions) -> Plan:
     if options.wide:
         taken = _taken(layout, plan.clock, options)
         wide = machines_side_by_side(layout, taken=taken, columns=options.columns, unit=options.unit)
-        first = next(iter(wide.values()))
-        return replace(plan, wide=wide, quantity=replace(first, column="each machine's column"))
+        first, read = next(iter(wide.values())), {at for each in wide.values() for at in each.scales}
+        others = [name for at, name in enumerate(layout.names) if name and at not in {*read, *taken}]
+        notes = (f"these columns were not taken for machines: {names.listed(others, most=5)}",) * bool(others)
+        return replace(plan, wide=wide, quantity=replace(first, column="each machine's column", notes=notes))
     columns = tag_columns(layout)
     if (
         columns
@@ -217,8 +221,10 @@ def _machine_of(plan: Plan) -> str:
         raise UnusableFileError(
             f"only some of its tags name a machine: {names.listed(list(plan.tags.machines))}; see --where"
         )
-    by_tag = next(iter(plan.tags.machines.values())) if plan.tags else ""
-    return machine_of(plan.file, or_by_name=not by_tag) or by_tag
+    tag, by_tag = next(iter(plan.tags.machines.items())) if plan.tags else ("", "")
+    if by_tag in ("", tag):  # then it names a sensor, or only the quantity
+        return machine_of(plan.file)
+    return by_tag if tag.startswith("sensor.") else machine_of(plan.file, or_by_name=False) or by_tag
 
 
 def _taken(layout: Layout, clock: Clock | None, options: LogOptions) -> list[int]:

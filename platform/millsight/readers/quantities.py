@@ -103,14 +103,14 @@ def find_quantity(layout: Layout, *, taken: Sequence[int], columns: Sequence[str
     units = [UNITS.get(own or given or implied, ("", 1.0)) for own in stated]
     if len({base for base, _ in units}) > 1:
         raise UnusableFileError(f"{column} cannot be summed, as their units differ or are not all known; see --unit")
-    if len({_kind(layout, at) for at in chosen} - {None}) > 1:
+    if len({kind_of_column(layout, at) for at in chosen} - {None}) > 1:
         raise UnusableFileError(f"{column} cannot be summed, as they are different quantities; see --columns")
-    if not units[0][0] and _kind(layout, chosen[0]) == "J":
+    if not units[0][0] and kind_of_column(layout, chosen[0]) == "J":
         raise UnusableFileError(f"{column} has no unit; give it with --unit, such as --unit kWh, or see --columns")
     notes = [
         f"the header's unit, {own}, was used instead of --unit" for own in stated if given and own not in (None, given)
     ]
-    is_current = units[0][0] == "A" or all(_kind(layout, at) == "A" for at in chosen)
+    is_current = units[0][0] == "A" or all(kind_of_column(layout, at) == "A" for at in chosen)
     shares = len(chosen) if is_current else 1
     if shares > 1:
         column = f"mean of {column.replace(' + ', ', ')}"
@@ -131,9 +131,13 @@ def machines_side_by_side(
     layout: Layout, *, taken: Sequence[int], columns: Sequence[str] | None, unit: str | None
 ) -> dict[str, Quantity]:
     """For ``--wide``: the named ``columns``, or else all of the best kind."""
-    kinds = {at: _kind(layout, at) for at in _numeric(layout, taken)}
+    kinds = {at: kind_of_column(layout, at) for at in _numeric(layout, taken)}
     best = next((kind for kind in (*KINDS, None) if kind in kinds.values()), None)
-    chosen = names.positions(columns, layout.names) if columns else [at for at in kinds if kinds[at] == best]
+    chosen = (
+        names.positions(columns, layout.names)
+        if columns
+        else [at for at in kinds if kinds[at] == best and not _SUM.fullmatch(_words(layout, at)[0])]
+    )
     found: dict[str, Quantity] = {}
     for at in chosen:
         title = (layout.titles or layout.names)[at]
@@ -156,7 +160,7 @@ def _numeric(layout: Layout, taken: Sequence[int]) -> list[int]:
 
 def _choose(layout: Layout, taken: Sequence[int]) -> list[int]:
     numeric = _numeric(layout, taken)
-    kinds = {at: _kind(layout, at) for at in numeric}
+    kinds = {at: kind_of_column(layout, at) for at in numeric}
     for kind, word in KINDS.items():
         if found := [at for at in numeric if kinds[at] == kind]:
             choices, is_obvious = _best(layout, found, kind)
@@ -236,7 +240,7 @@ def _words(layout: Layout, position: int) -> list[str]:
     return words_of((layout.titles or layout.names)[position])
 
 
-def _kind(layout: Layout, position: int) -> str | None:
+def kind_of_column(layout: Layout, position: int) -> str | None:
     words = _words(layout, position)
     if _is_percentage(layout, position):
         return "%" if any(_LOAD.fullmatch(word.lower()) for word in words) else None

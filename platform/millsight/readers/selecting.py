@@ -8,20 +8,21 @@ import polars as pl
 
 from millsight.readers import names
 from millsight.readers.layout import Layout
+from millsight.readers.quantities import unit_named
 
 _QUALITY = re.compile(r"(?:data_?|opc_?)?quality(?:_?code)?|validity|qualitat|qualität")
-_GOOD = r"(?i)^\s*(?:good.*|ok|valid|true|(?:1|100|128|19[2-9]|2[0-5]\d)(?:\.0)?)?\s*$"
-"""OPC's good codes are 192 to 255, and WinCC's 1 and 128."""
+_BAD = r"(?i)^\s*(?:bad|uncertain|invalid|false|stale|error|questionable)"
 
 
 def without_columns(layout: Layout, excluded: Sequence[str]) -> Layout:
     """A name that is no column's may be a tag's or a machine's, or in another file."""
     keys = set(map(names.normalise, excluded))
-    return (
-        replace(layout, names=["" if {name, name.rpartition("_")[0]} & keys else name for name in layout.names])
-        if keys
-        else layout
-    )
+
+    def is_meant(name: str) -> bool:
+        stem, _, unit = name.rpartition("_")
+        return name in keys or (stem in keys and bool(unit_named(unit)))
+
+    return replace(layout, names=["" if is_meant(name) else name for name in layout.names])
 
 
 def conditions(layout: Layout, where: Mapping[str, str]) -> dict[int, str]:
@@ -41,5 +42,13 @@ def quality_column(layout: Layout) -> int | None:
 
 
 def is_good(qualities: pl.Series) -> pl.Series:
+    """By words, by OPC's codes, or as a flag whose commoner value is the good one. Other numbers say nothing of it."""
     texts = qualities.cast(pl.String)
-    return texts.is_in((kinds := texts.unique()).filter(kinds.str.contains(_GOOD)).implode()).fill_null(True)
+    kinds = texts.drop_nulls().unique()
+    codes = kinds.str.strip_chars().cast(pl.Float64, strict=False)
+    is_bad = kinds.str.contains(_BAD)
+    if codes.is_in([128.0, 192.0]).any() and (codes.is_between(0, 255) & (codes % 1 == 0)).all():
+        is_bad = codes < 128
+    elif codes.count() and (codes.is_in([0.0, 1.0]) | (codes >= 2**30)).all():
+        is_bad = (kinds != texts.drop_nulls().mode()[0]) | (codes >= 2**30)
+    return ~texts.is_in(kinds.filter(is_bad).implode()).fill_null(False)

@@ -9,7 +9,16 @@ import polars as pl
 from millsight.errors import UnusableFileError
 from millsight.readers import names
 from millsight.readers.layout import Layout
-from millsight.readers.quantities import KINDS, UNITS, kind_of_words, machine_in, unit_in_words, unit_named, words_of
+from millsight.readers.quantities import (
+    KINDS,
+    UNITS,
+    kind_of_column,
+    kind_of_words,
+    machine_in,
+    unit_in_words,
+    unit_named,
+    words_of,
+)
 
 _TAG = re.compile(
     r"_?(?:entity_id|tag(?:_?(?:name|path|id))?|(?:item|tag)?_?path|var(?:iable)?_?name|variable|field|metric|series|"
@@ -44,6 +53,9 @@ def tag_columns(layout: Layout) -> TagColumns | None:
     )
     if tag is None or value is None or not layout.holds_text(tag):
         return None
+    others = (at for at, name in enumerate(layout.names) if name and at != value and not layout.holds_text(at))
+    if any(kind_of_column(layout, at) in KINDS for at in others):
+        return None
     has_numbers = any(cell[:1].isdigit() for cell in layout.sample(value))
     return TagColumns(tag, value, unit) if has_numbers or layout.names[value] != "state" else None
 
@@ -51,6 +63,8 @@ def tag_columns(layout: Layout) -> TagColumns | None:
 def choose_tags(found: pl.DataFrame, columns: TagColumns, title: str, *, given_unit: str | None) -> Tags:
     """From each distinct ``tag`` and ``unit``: those of power or, failing that, of energy, current, load or no kind."""
     kinds, units = {}, {}
+    if len(twice := found.drop_nulls().filter(pl.col("tag").is_duplicated()).sort(pl.all())):
+        raise UnusableFileError(f"its tag {twice['tag'][0]} has several units; read one at a time with --where")
     for tag, written in found.sort("unit", nulls_last=False).rows():
         units[tag] = unit_named(written) if written else unit_in_words(words_of(tag))
         is_other = (written and not units[tag]) or words_of(tag)[-1:] in (["V"], ["v"])

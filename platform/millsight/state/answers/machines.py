@@ -106,6 +106,6 @@ def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
         notes.append(
             f"The logs of {listed(patchy['machine'].to_list(), most=10)} cover under {LEAST_COVERAGE:.0%} of the time, "
             f"and utilisation counts logged time only. If {name} stood still while its logger was silent, it worked "
-            f"{share * coverage:.0%} of the time, not {share:.0%}."
+            f"{share * coverage:.0%} of the time, not {share:.0%}. If it logs only changes, add --on-change."
         )
     return notes

@@ -26,6 +26,8 @@ _NEAR = 0.05
 _LEAST_PEAK, _LEAST_VALLEY = 2.0, 0.25
 """Idling is steady. Below the threshold, either the commonest level is the first times as common as one above it, or
 the histogram has a valley as deep as the second share of that level's height."""
+_FAR_BELOW = 0.07
+"""One kind of work does not spend this share of its time at under half of its usual level."""
 _CLEAR_GAP = 0.01
 """With less of the time than this at a threshold, it lies between two levels that do not meet."""
 _PLATEAU, _LEAST_IDLE = 0.7, 0.05
@@ -172,7 +174,9 @@ def _split(readings: Histogram, resolution: float) -> float | None:
         share = readings.share(high=threshold)
         is_distinct = share * (1 - share) * (high.mean() - low.mean()) ** 2 > resolution**2 / 12
         return _rounded(threshold) if is_distinct else None
-    if not _has_peak_below(readings, threshold, up_to=high.quantile(0.5)):
+    if readings.share(high=threshold / 2) < _FAR_BELOW and not _has_peak_below(
+        readings, threshold, up_to=high.quantile(0.5)
+    ):
         return None
     if readings.shares_near(np.array([threshold]))[0] > _CLEAR_GAP:
         # The classes overlap. A base load under both hides the idling spindles in the upper one, and the mean does not.
