@@ -26,14 +26,14 @@ def is_on_change(time_ns: Ints, values: Floats) -> bool:
     and its changes have a floor: the logger's dead band.
     """
     steps = np.diff(time_ns[:_JUDGED_ROWS])
-    if len(steps) < 4 or (late := np.mean(steps > 1.5 * (shortest := np.quantile(steps[:4096], 0.25)))) <= 0.005:
+    if len(steps) < 4 or np.mean(steps[1:] > 1.5 * steps[:-1]) <= 0.005:  # steady, at one rate or at several in turn
         return False
-    changes = np.abs(np.diff(values[:_JUDGED_ROWS]))
+    shortest, changes = np.quantile(steps[:4096], 0.25), np.abs(np.diff(values[:_JUDGED_ROWS]))
     if np.mean((changes == 0) & (steps <= 4.5 * shortest)) > 0.005:  # a repeat after a long step is a heartbeat
         return False
     if not len(changes := changes[changes > 0]):
         return False
-    is_uneven = late > 0.1 and np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps))
+    is_uneven = np.mean(steps > 1.5 * shortest) > 0.1 and np.sum(steps > 4.5 * shortest) >= max(3, 0.02 * len(steps))
     if is_uneven and np.nanquantile(changes, 0.2) < 3 * np.nanquantile(changes, 0.005):
         return True
     return bool(np.sum(changes < 1.5 * resolution(values)) >= max(20, 0.03 * len(changes)))
