@@ -133,6 +133,7 @@ def test_a_second_run_scores_nothing_and_a_lost_sample_is_taken_again(logs, scor
     for day in range(3):
         write(logs / f"m/{day}.csv", readings(days=(day, day + 1), noise=0.02))
     assert hours_by_state(score())["working"] == 24
+    caplog.clear()
     with caplog.at_level("INFO", "millsight"):
         score()
     assert "Predicting" not in caplog.text
