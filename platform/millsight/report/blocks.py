@@ -1,6 +1,7 @@
 """What a page is made of. All text is plain; the template escapes it."""
 
 from collections.abc import Mapping, Sequence
+from colorsys import hls_to_rgb
 from dataclasses import dataclass, field
 from typing import Any
 from zlib import crc32
@@ -24,7 +25,8 @@ COLOURS = {
 
 def colour(name: str) -> str:
     """A plant's own state has a hue that follows from its name, and so is the same on every page."""
-    return COLOURS.get(name) or f"hsl({crc32(name.encode()) % 360}, 45%, 55%)"
+    own = hls_to_rgb(crc32(name.encode()) % 360 / 360, 0.55, 0.45)
+    return COLOURS.get(name) or "#" + bytes(round(255 * channel) for channel in own).hex()
 
 
 @dataclass(frozen=True)
