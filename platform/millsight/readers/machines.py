@@ -4,7 +4,7 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-from millsight.readers.sources import TEXT_ENDING, SourceFile
+from millsight.readers.sources import BINARY_ENDING, TEXT_ENDING, SourceFile
 
 _PARTITION = re.compile(r"(?:^|/)machine(?:_id|_name)?=([^/]+)/", re.I)
 _DATE = r"(?:19|20)\d\d(?:[-_.]?[01]\d(?:[-_.]?[0-3]\d(?:[T_ -]?\d\d(?:[-_:.]?\d\d){0,2}Z?)?)?|[-_]?[WQ]\d\d?)"
@@ -19,9 +19,7 @@ _PERIOD = re.compile(
     re.I,
 )
 _GENERIC = re.compile(r"(?:raw|data|logs?|exports?|csv|parquet|signals|power|energy|meters|machines|archive)", re.I)
-_EXTENSIONS = re.compile(
-    rf"(?:{TEXT_ENDING}|\.(?:gz|zstd?|bz2|xz|parquet|pq|tdms|xlsx?|zip|npy|mat|h5|hdf5|wav))+$", re.I
-)
+_EXTENSIONS = re.compile(rf"(?:{TEXT_ENDING}|{BINARY_ENDING}|\.(?:zstd|bz2|xz))+$", re.I)
 
 
 def machine_of(file: SourceFile, *, or_by_name: bool = True) -> str:

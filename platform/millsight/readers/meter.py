@@ -47,7 +47,7 @@ class Meter:
             return Stretch(time_ns, values)
         if self.is_on_change is None:
             self.is_on_change = holding.is_on_change(time_ns, values)
-        checked = self._checked(time_ns, values, self.unit)
+        checked = self._checked(time_ns, values)
         if not (self.is_on_change and len(checked.time_ns)):
             return checked
         time_ns, values, held_ns = holding.held_until_changed(checked.time_ns, checked.values, breaks)
@@ -64,14 +64,14 @@ class Meter:
         checked = self._without_glitches(power.time_ns, power.watts, "W")
         return Stretch(checked.time_ns, checked.values, power.unseen, checked.faults, [note])
 
-    def _checked(self, time_ns: Ints, values: Floats, unit: str) -> Stretch:
-        sound = self._without_glitches(time_ns, values, unit)
+    def _checked(self, time_ns: Ints, values: Floats) -> Stretch:
+        sound = self._without_glitches(time_ns, values, self.unit)
         time_ns, values, found = sound.time_ns, sound.values, sound.faults
-        self._is_reversed = self._is_reversed or faults.is_reversed(values, unit)
+        self._is_reversed = self._is_reversed or faults.is_reversed(values, self.unit)
         if self._is_reversed:
             detail = f"{self.column} is negative throughout, as from a reversed clamp, so its sign was turned"
             values, found = -values, [*found, Fault("reversed_clamp", int(time_ns[0]), int(time_ns[-1]), detail)]
-        if not (runs := faults.stuck(time_ns, values, unit)):
+        if not (runs := faults.stuck(time_ns, values, self.unit)):
             return Stretch(time_ns, values, faults=found)
         detail, is_kept = f"{self.column} was stuck on one reading; that time is left out", np.ones(len(values), bool)
         for run in runs:

@@ -21,9 +21,8 @@ from millsight.readers import inventory
 
 TEXT_ENDING = r"\.(?:csv|tsv|txt|dat|log|lvm|jsonl|ndjson)(?:[-._]\d[-_\d]*|\.old)?"
 """With the number or date that a rotated log is given, as in ``power.csv.1`` and ``power.csv-20260105``."""
-_DATA = re.compile(
-    rf"(?:{TEXT_ENDING}(?:\.(?:zstd|bz2|xz))?|\.(?:gz|zst|parquet|pq|tdms|xlsx?|zip|npy|mat|h5|hdf5|wav))$", re.I
-)
+BINARY_ENDING = r"\.(?:gz|zst|parquet|pq|tdms|xlsx?|zip|npy|mat|h5|hdf5|wav)"
+_DATA = re.compile(rf"(?:{TEXT_ENDING}(?:\.(?:zstd|bz2|xz))?|{BINARY_ENDING})$", re.I)
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/|\$RECYCLE\.BIN/|System Volume Information/|_temporary/)")
 _PROSE = re.compile(r"(?:^|/)(?:(?:read_?me|licen[cs]e|changelog)[^/]*|(?:notes?|\w*sums)\.txt)$", re.I)
 
