@@ -1,161 +1,140 @@
-"""Stage, wear and remaining-life accuracy on real data, with each tool held out in turn.
+"""Wear, remaining life and stage on four real data sets, with each tool held out in turn.
 
-    python benchmarks/wear_accuracy.py DATA [--seeds N]
+    python -m benchmarks.wear_accuracy DATA [SET ...]
 
-DATA holds phm2010/ (PHM Society, 2010 Data Challenge: cut_statistics.csv and the wear tables) and nasa-milling/
-(A. Agogino and K. Goebel, BEST lab, UC Berkeley: signals/ and wear.csv). A held-out tool has no part in any fit
-or choice, so the default's figures are nested.
+DATA holds phm2010/, nasa-milling/, nuaa-milling/ and turning/, whose makers docs/wear-estimates.md credits. A held-out
+tool has no part in any fit. The simple peer is what a few lines of scikit-learn give.
 """
 
 import argparse
+import re
+import tempfile
 import time
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from millsight.training.trees import fit_forest, predict_forest
-from millsight.vocabulary import STAGES, UNLABELLED
-from millsight.wear.models import stage_forests
-from millsight.wear.models.regression import Method, estimate, fit_regression
-from millsight.wear.models.views import plain_statistics
+import millsight
+from millsight.config.architectures import WearForestConfig
+from millsight.wear.models.baseline import baseline
+from millsight.wear.models.estimators import measured
+from millsight.wear.models.regression import estimate, fit_regression
+from millsight.wear.signals import samples
+from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.tool import History
+from millsight.wear.signals.upkeep import Upkeep
 
-PHM2010_LIMIT_UM, NASA_LIMIT_UM = 150, 300
-CORRUPT_NASA_RUNS = ("case02/run01.csv.gz", "case12/run01.csv.gz")
-
-
-def read_phm2010(folder: Path) -> list[History]:
-    wear = pl.concat(
-        pl.read_csv(path).select("cut", tool=pl.lit(path.stem[:2]), wear_um=pl.mean_horizontal("^flute_.*$"))
-        for path in folder.glob("c?_wear.csv")
-    )
-    table = pl.read_csv(folder / "cut_statistics.csv").join(wear, on=["tool", "cut"], how="left")
-    return to_histories(table.with_columns(stage=(pl.col("cut") > 50).cast(int) + (pl.col("cut") > 175)))
+SETS = {
+    "phm2010": ("phm2010/cut_statistics.csv", None, 150, 10),
+    "nasa": ("nasa-milling/signals", "nasa-milling/wear.csv", 300, 3),
+    "nuaa": ("nuaa-milling/cuts", "nuaa-milling/labels.csv", 300, 3),
+    "turning": ("turning/segments.csv", None, 300, 10),
+}
+"""The source, the labels, the limit in µm, and the spacing in cuts of a shop's measurements."""
 
 
-def read_nasa(folder: Path) -> list[History]:
-    labels = pl.read_csv(folder / "wear.csv").filter(~pl.col("file").is_in(CORRUPT_NASA_RUNS))
-    x = pl.all().cast(float)
-    statistics = {"max": x.max(), "min": x.min(), "mean": x.mean(), "var": x.var(ddof=0), "rms": (x**2).mean().sqrt()}
-    statistics |= {"skew": x.skew(), "kurtosis": x.kurtosis()}
-    columns = [expression.name.suffix(f"_{name}") for name, expression in statistics.items()]
-    runs = [pl.read_csv(folder / "signals" / file, infer_schema=False).select(columns) for file in labels["file"]]
-    wear = pl.col("wear_um")
-    stage = ((wear >= NASA_LIMIT_UM / 3).cast(int) + (wear >= NASA_LIMIT_UM)).fill_null(UNLABELLED)
-    return to_histories(labels.drop("file").hstack(pl.concat(runs)).with_columns(stage=stage))
+def peer(training: list[History], tool: History) -> np.ndarray:
+    """The mean of a ridge regression and 200 extra trees, on levels, changes since new and the log of the cut."""
+    unused = r"_(min|rms|skew|kurtosis)$" if tool.windows else r"_(min|sk|skew|kurt|kurtosis)$"
+    kept = [at for at, name in enumerate(tool.names) if not re.search(unused, name)]
+    powers = [0.5 if tool.windows and tool.names[at].endswith("_var") else 1 for at in kept]
+
+    def inputs(history: History) -> np.ndarray:
+        levels = history.statistics[:, kept] ** powers
+        return np.column_stack([levels, levels - baseline(levels), np.log(history.cuts)])
+
+    x, y = (measured(training, each) for each in (list(map(inputs, training)), [t.wear_um for t in training]))
+    groups = measured(training, [np.full(len(t.cuts), code) for code, t in enumerate(training)])
+    linear = make_pipeline(SimpleImputer(), StandardScaler(), FunctionTransformer(lambda z: z.clip(-5, 5)), Ridge())
+    penalties = {"ridge__alpha": np.logspace(0, 4, 5)}
+    ridge = GridSearchCV(linear, penalties, cv=LeaveOneGroupOut(), scoring="neg_mean_absolute_error")
+    trees = ExtraTreesRegressor(200, max_features=0.5, random_state=0)
+    return (ridge.fit(x, y, groups=groups).predict(inputs(tool)) + trees.fit(x, y).predict(inputs(tool))) / 2
 
 
-def to_histories(table: pl.DataFrame) -> list[History]:
-    names = table.drop("tool", "cut", "wear_um", "stage").columns
-    return [
-        History(
-            tool=rows["tool"][0],
-            files=[""] * len(rows),
-            cuts=rows["cut"].to_numpy(),
-            names=names,
-            statistics=rows[names].to_numpy(),
-            windows=[],
-            wear_um=rows["wear_um"].cast(float).to_numpy(),
-            stages=rows["stage"].to_numpy(),
-        )
-        for rows in table.sort("tool", "cut").partition_by("tool")
-    ]
+def held_out(training: list[History], tool: History, *, limit_um: float, every: int) -> pl.DataFrame:
+    """One row a cut. Life is judged on the cuts before the measured wear reaches the limit, if it does."""
+    began = time.process_time()
+    weights = fit_regression(training, method="default", config=WearForestConfig())
+    fitted = time.process_time()
+    simple = peer(training, tool)
+    seconds = {"fit, s": fitted - began, "simple peer: fit, s": time.process_time() - fitted}
+    counting = fit_regression(training, method="counting", config=WearForestConfig())
 
-
-def folds(tools: list[History]) -> Iterator[tuple[list[History], list[History]]]:
-    return (([other for other in tools if other is not tool], [tool]) for tool in tools)
-
-
-def predict_stages(training: list[History], test: list[History], *, method: str, seed: int) -> pl.DataFrame:
-    features = stage_forests.features if method == "default" else plain_statistics
-    y = np.concatenate([tool.stages for tool in training])
-    x = np.concatenate([features(tool) for tool in training])[y >= 0]
-    group = np.concatenate([np.full(len(tool.cuts), code) for code, tool in enumerate(training)])[y >= 0]
-    if method == "default":
-        weights, predict = stage_forests.fit({"x": x, "y": y[y >= 0], "group": group}, seed=seed), stage_forests.predict
-    else:
-        weights, predict = fit_forest(x, y[y >= 0], classes=len(STAGES), seed=seed), predict_forest
-    return pl.concat(
-        pl.DataFrame({"tool": tool.tool, "truth": tool.stages, "stage": predict(weights, features(tool)).argmax(1)})
-        for tool in test
-    ).filter(pl.col("truth") >= 0)
-
-
-def report_stages(splits: list[tuple[list[History], list[History]]], *, seeds: int) -> None:
-    def balanced(rows: pl.DataFrame) -> float:
-        return 100 * float(balanced_accuracy_score(rows["truth"], rows["stage"]))
-
-    for method in ("default", "forest"):
-        runs = [
-            pl.concat(predict_stages(*split, method=method, seed=seed) for split in splits) for seed in range(seeds)
-        ]
-        scores = [balanced(run) for run in runs]
-        line = f"  stage, {method:8} {np.mean(scores):.1f}% balanced (seeds: {min(scores):.1f} to {max(scores):.1f})"
-        if len(tools := pl.concat(runs).partition_by("tool")) <= 3:
-            line += "".join(f"  {rows['tool'][0]} {balanced(rows):.1f}" for rows in tools)
-        print(line, flush=True)
-
-
-def regression_errors(training: list[History], tool: History, *, method: Method, limit_um: float) -> pl.DataFrame:
-    """One row per cut. Life is judged on the cuts before the measured wear reaches the limit, if it does."""
-    started = time.process_time()
-    weights = fit_regression(training, method=method)
-    seconds = time.process_time() - started
     known = np.isfinite(tool.wear_um)
+    is_given = known & (tool.cuts % every == 0)
+    given = Upkeep(dict(zip(tool.cuts[is_given].tolist(), tool.wear_um[is_given].tolist(), strict=True)))
+    plain, corrected = (
+        estimate(weights, history, method="default", limit_um=limit_um)
+        for history in (tool, replace(tool, upkeep=given))
+    )
     cuts = np.arange(tool.cuts[0], tool.cuts[-1] + 1)
     worn = cuts[np.interp(cuts, tool.cuts[known], tool.wear_um[known]) >= limit_um]
-    to_go = (worn[0] if len(worn) else 0) - tool.cuts
-    wear = pl.lit(pl.Series(tool.wear_um, nan_to_null=True))
-    left = pl.lit(pl.Series(np.where(to_go > 0, to_go, np.nan), nan_to_null=True))
-    return estimate(weights, tool, method=method, limit_um=limit_um).select(
-        tool=pl.lit(tool.tool),
-        wear_mae_um=(pl.col("wear_um") - wear).abs(),
-        wear_covered=100 * wear.is_between("wear_low_um", "wear_high_um").cast(int),
-        wear_width_um=pl.col("wear_high_um") - pl.col("wear_low_um"),
-        life_mae_cuts=(pl.col("cuts_left") - left).abs(),
-        life_covered=100 * left.is_between("cuts_left_low", "cuts_left_high").cast(int),
-        life_width_cuts=pl.when(left > 0).then(pl.col("cuts_left_high") - pl.col("cuts_left_low")),
-        life_untold=pl.when(left > 0).then(100 * pl.col("cuts_left").is_null().cast(int)),
-        fit_cpu_s=seconds,
+    rows = pl.DataFrame({"cut": tool.cuts, "truth": tool.wear_um, "is_given": is_given}, nan_to_null=True)
+    readings = rows.filter("is_given").select(
+        at="cut", last="truth", rate=pl.col("truth").diff() / pl.col("cut").diff()
     )
+    rows = rows.join_asof(readings, left_on="cut", right_on="at")
+    truth, left = pl.col("truth"), (worn[0] if len(worn) else 0) - pl.col("cut")
 
+    def scores(estimates: pl.DataFrame) -> dict[str, pl.Expr]:
+        wear, low, high, life = (pl.lit(estimates[name]) for name in estimates.columns[:4])
+        return {
+            "MAE, µm": (wear - truth).abs(),
+            "90% interval covers, %": 100 * truth.is_between(low, high).cast(int),
+            "its width, µm": pl.when(truth.is_not_null()).then(high - low),
+            "life MAE, cuts": pl.when(left > 0).then((life - left).abs()),
+        }
 
-def report_regressions(tools: list[History], *, limit_um: float) -> None:
-    errors = pl.concat(
-        regression_errors(training, tool, method=method, limit_um=limit_um).with_columns(method=pl.lit(method))
-        for method in get_args(Method)
-        for training, (tool,) in folds(tools)
+    between = scores(corrected) | {
+        "last reading, µm": (pl.col("last") - truth).abs(),
+        "its straight line, µm": (
+            pl.col("last") + pl.col("rate").fill_null(0) * (pl.col("cut") - pl.col("at")) - truth
+        ).abs(),
+    }
+    is_between = ~pl.col("is_given") & pl.col("last").is_not_null()
+    by_count = estimate(counting, tool, method="counting", limit_um=limit_um)
+    return rows.select(
+        **scores(plain),
+        **{"simple peer, µm": (pl.lit(pl.Series(simple)) - truth).abs(), "counting, µm": scores(by_count)["MAE, µm"]},
+        **{f"measured: {name}": pl.when(is_between).then(score) for name, score in between.items()},
+        **seconds,
     )
-    shown = errors.with_columns(tool=pl.lit("all"))
-    if len(tools) <= 3:
-        shown = pl.concat([shown, errors])
-    with pl.Config(tbl_cols=-1, tbl_rows=-1, tbl_width_chars=160, float_precision=1, tbl_formatting="NOTHING"):
-        print(shown.group_by("method", "tool", maintain_order=True).mean(), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="seeds for the stage classifiers")
+    parser.add_argument("sets", nargs="*", choices=SETS)
     options = parser.parse_args()
-
-    cutters = read_phm2010(options.data / "phm2010")
-    measured = [tool for tool in cutters if np.isfinite(tool.wear_um).any()]
-    others = [tool for tool in cutters if np.isnan(tool.wear_um).all()]
-    print(f"PHM2010, real statistics, limit {PHM2010_LIMIT_UM} µm")
-    report_stages(list(folds(measured)), seeds=options.seeds)
-    report_regressions(measured, limit_um=PHM2010_LIMIT_UM)
-    print("PHM2010's cutters without wear tables, given the same stages by cut number; fitted on the other three")
-    report_stages([(measured, others)], seeds=options.seeds)
-
-    tools = read_nasa(options.data / "nasa-milling")
-    print(f"NASA milling, real runs, limit {NASA_LIMIT_UM} µm")
-    report_stages(list(folds(tools)), seeds=options.seeds)
-    report_regressions(tools, limit_um=NASA_LIMIT_UM)
+    for name in options.sets or SETS:
+        source, labels, limit_um, every = SETS[name]
+        with tempfile.TemporaryDirectory() as work:
+            labelled = {"labels": labels and options.data / labels, "wear_limit_um": limit_um}
+            dataset = millsight.preprocess("wear", options.data / source, f"{work}/dataset", **labelled)
+            transform, parts = (
+                WearTransform(**dataset.manifest.settings),
+                dataset.table("samples").partition_by("group"),
+            )
+            tools = [samples.from_table(rows, transform) for rows in parts if rows["wear_um"].count()]
+            scores = millsight.evaluate(f"{work}/dataset", f"{work}/out", folds=len(tools)).metrics
+        cuts = pl.concat(
+            held_out([other for other in tools if other is not tool], tool, limit_um=limit_um, every=every)
+            for tool in tools
+        )
+        print(f"{name}: real data, {len(tools)} tools, limit {limit_um} µm, measured every {every} cuts")
+        for column, value in cuts.mean().row(0, named=True).items():
+            print(f"  {column:36}{value:8.2f}")
+        print(f"  evaluate: {scores['wear_mae_um']:.2f} µm; worst tool {scores['worst_tool_mae_um']:.1f} µm")
+        print(f"  stage {scores['balanced_accuracy']:.1%} balanced; changing {scores['changing']}", flush=True)
 
 
 if __name__ == "__main__":

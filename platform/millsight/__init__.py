@@ -3,7 +3,7 @@
 # Importing a subpackage binds its name here, so the two that share a command's name must come first.
 import millsight.report
 import millsight.simulate  # noqa: F401
-from millsight.api import demo, evaluate, export, inspect, label, preprocess, report, score, simulate, train, tune
+from millsight.api import demo, evaluate, export, inspect, label, load, preprocess, report, score, simulate, train, tune
 from millsight.errors import MillsightError, UsageError
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "export",
     "inspect",
     "label",
+    "load",
     "preprocess",
     "report",
     "score",

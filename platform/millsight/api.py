@@ -7,26 +7,72 @@ With no folders, a call works on each source that the plant's file names. Import
 from __future__ import annotations  # or `inspect.signature` would need the names that load lazily
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from millsight.errors import UsageError, plain_errors
 
 if TYPE_CHECKING:
+    import polars as pl
     from pydantic import BaseModel
 
     from millsight.artifacts.artifact import Artifact
     from millsight.config.settings import FitSettings
     from millsight.outcome import Outcome
+    from millsight.training.model import Model
 
 type Folder = str | Path | None
 """A path or an fsspec URL."""
 
 
+class Table(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def _taking_tables[**P, R](command: Callable[P, R]) -> Callable[P, R]:
+    """Let a table in memory stand for any file that the command reads."""
+
+    @wraps(command)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with ExitStack() as files:
+
+            def as_path(name: str, value: Any) -> Any:
+                if not hasattr(value, "__arrow_c_stream__") and not hasattr(value, "collect_schema"):
+                    return value
+                if name not in _READ or (name, command.__name__) == ("labels", "label"):
+                    raise UsageError(f"{name} cannot be a table.")
+                from millsight.readers.frames import as_file
+
+                return files.enter_context(as_file(value, _READ[name]))
+
+            bound = signature(command).bind(*arguments, **keywords)
+            paths = list(map(as_path, bound.arguments, arguments, strict=False))
+            return command(*paths, **{name: as_path(name, value) for name, value in keywords.items()})
+
+    return call
+
+
+_READ = {"source": "table", "path": "table", "start_from": "labels"} | {
+    name: name for name in ("labels", "measurements", "tool_changes")
+}
+"""The parameters that name a file to read, with what a table in its place is called."""
+
+
 @plain_errors()
+@_taking_tables
 def preprocess(
-    task: str | None = None, source: Folder = None, dataset: Folder = None, *, prune: bool = False, **settings: Any
+    task: str | None = None,
+    source: Folder | Table = None,
+    dataset: Folder = None,
+    *,
+    prune: bool = False,
+    **settings: Any,
 ) -> Outcome:
     """Turn raw cuts (``wear``) or power logs (``state``) into a dataset.
 
@@ -73,9 +119,10 @@ def tune(dataset: Folder = None, out: Folder = None, **settings: Any) -> Outcome
 
 
 @plain_errors()
+@_taking_tables
 def score(
     model: Folder = None,
-    source: Folder = None,
+    source: Folder | Table = None,
     results: Folder = None,
     *,
     prune: bool = False,
@@ -94,7 +141,7 @@ def score(
     from millsight.pipelines.score import score as run
     from millsight.vocabulary import AUTO
 
-    options = settings | {name: settings.get(name) or "" for name in ("labels", "status_column")} | {"report": report}
+    options = _only_given_labels(settings) | {"report": report}
     is_auto = model == AUTO
     task = "state" if is_auto or any(settings.get(name) for name in ("since", "until", "machine")) else None
     calls = _calls(
@@ -115,7 +162,8 @@ def score(
 
 
 @plain_errors()
-def label(source: str | Path, labels: str | Path, *, review: bool = False, **settings: Any) -> Outcome:
+@_taking_tables
+def label(source: str | Path | Table, labels: str | Path, *, review: bool = False, **settings: Any) -> Outcome:
     """Draft state labels for logs that have none and, with ``review``, write a page for correcting them."""
     from millsight.config.settings import LabelSettings
     from millsight.pipelines.label import label as run
@@ -158,7 +206,8 @@ def export(folder: str | Path, out: str | Path) -> Outcome:
 
 
 @plain_errors()
-def inspect(path: str | Path, *, at: str | None = None, **settings: Any) -> Outcome:
+@_taking_tables
+def inspect(path: str | Path | Table, *, at: str | None = None, **settings: Any) -> Outcome:
     """Say what a raw file, a folder or an output is or, with ``machine`` and ``at``, what a machine was doing."""
     from millsight.config.settings import InspectSettings
     from millsight.report.inspection import inspect as run
@@ -189,6 +238,37 @@ def demo(out: str | Path = "demo", *, papers: bool = False) -> Outcome:
     return demonstrate(out, papers=papers)
 
 
+@plain_errors()
+def load(model: str | Path) -> Predictor:
+    """Open a trained model, to answer from tables in memory."""
+    from millsight.filesystems.storage import absolute
+    from millsight.pipelines.predict import load as run
+
+    return Predictor(run(absolute(model)))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """What ``load`` gives."""
+
+    _model: Model = field(repr=False)
+
+    @plain_errors()
+    @_taking_tables
+    def predict(self, source: str | Path | Table, **settings: Any) -> pl.DataFrame:
+        """The rows of ``cuts`` or ``intervals`` that ``score`` would give for this source alone. Nothing is kept.
+
+        Keywords are those of ``score``, such as ``measurements``.
+        """
+        from millsight.config.settings import ScoreSettings
+        from millsight.pipelines.catalog import refuse_unused
+        from millsight.pipelines.predict import predict as run
+
+        refuse_unused(_given(settings), {self._model.info.task})
+        (call,) = _calls(ScoreSettings, _only_given_labels(settings), None, source=source)
+        return run(self._model, call.at["source"], call.settings)
+
+
 @dataclass(frozen=True)
 class _Call[S: "BaseModel"]:
     """A command's work on one source."""
@@ -201,7 +281,7 @@ class _Call[S: "BaseModel"]:
 
 
 def _calls[S: "BaseModel"](
-    kind: type[S], options: dict[str, Any], task: str | None, /, **folders: Folder
+    kind: type[S], options: dict[str, Any], task: str | None, /, **folders: Any
 ) -> list[_Call[S]]:
     from millsight.config.plant import Plant
 
@@ -218,6 +298,11 @@ def _calls[S: "BaseModel"](
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and name != "config"}
+
+
+def _only_given_labels(options: dict[str, Any]) -> dict[str, Any]:
+    """The plant file's labels are for training."""
+    return options | {name: options.get(name) or "" for name in ("labels", "status_column")}
 
 
 def _fit(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 STAGES = ("initial", "normal", "severe")
+INITIAL, NORMAL, SEVERE = range(len(STAGES))
 STATES = ("off", "starting", "standby", "spindle_idle", "air_cutting", "cutting")
 """Positions 1 to 5 are the state paper's S1 to S5. A plant's own states follow these six."""
 OFF, STARTING, STANDBY, SPINDLE_IDLE, AIR_CUTTING, CUTTING = range(len(STATES))

@@ -114,7 +114,7 @@ def test_a_fresh_tool_retires_one_that_has_no_digests(unchecked, cuts, change):
     for _ in range(2):
         outcome = mill.score()
         assert (last_cuts(outcome)["c6"], last_cuts(outcome)["c6 (retired 1)"]) == (cuts, 12)
-        assert_frame_equal(answers(outcome, "c6 (retired 1)").drop("model")[:cuts], old[:cuts])
+        assert_frame_equal(answers(outcome, "c6 (retired 1)")[old.columns][:cuts], old[:cuts])
 
 
 @pytest.mark.parametrize("change", ["none", "compressed", "renamed", "moved"])

@@ -140,13 +140,13 @@ def test_the_leaky_preset_says_so_and_shows_what_the_leak_is_worth(wear_dataset,
     assert evaluation.metrics["held_out_balanced_accuracy"] < evaluation.metrics["balanced_accuracy"]
 
 
-def test_a_sweep_ranks_by_the_mean_tests_on_unseen_tools_and_keeps_finished_trials(wear_dataset, tmp_path):
+def test_a_sweep_ranks_by_wear_tests_on_unseen_tools_and_keeps_finished_trials(wear_dataset, tmp_path):
     options = {"arch": "forest", "training": QUICK, "search": {"forest": {"min_leaf": {"low": 1, "high": 30}}}}
     sweep = millsight.tune(wear_dataset, tmp_path, trials=4, **options)
     trials, winner = sweep.table("trials"), sweep.manifest.details["winner"]
     complete = trials.filter(status="complete")
     assert complete["balanced_accuracy"].to_list() == pytest.approx((complete["fold_F1"] + complete["fold_F2"]) / 2)
-    assert winner["score"] == complete["balanced_accuracy"].max()
+    assert winner["wear_mae_um"] == complete["wear_mae_um"].min()
     assert sweep.manifest.details["searched"] == {"T1": ["c1", "c4"]}
     assert set(sweep.table("predictions")["tool"]) == {"c6"}
     model = millsight.inspect(tmp_path / "model").manifest
@@ -184,7 +184,7 @@ def test_a_nested_sweep_tests_each_tool_with_the_winner_of_a_search_that_never_s
     staging = Staging(str(tmp_path / "by hand"))
     for fold, tool in (("T1", "c6"), ("T2", "c1"), ("T3", "c4")):
         trials = sweep.table("trials").filter(search=fold, status="complete")
-        best = trials[trials["balanced_accuracy"].arg_max()].row(0, named=True)
+        best = trials[trials["wear_mae_um"].arg_min()].row(0, named=True)
         values = QUICK["forest"] | {"min_leaf": best["min_leaf"]}
         others = sweep.manifest.details["searched"][fold]
         inner = plan(wear_dataset, "forest", others[1:], others[:1], **values)

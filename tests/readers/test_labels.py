@@ -13,11 +13,11 @@ CLOCKED = "machine,start,end,state\n"
 
 
 def test_wear_labels(write):
-    assert read_wear_labels(write("Tool,Cut,Wear (mm)\n01,1,0.25\n01,2,\n01,1,0.25\n")).rows() == [
+    assert read_wear_labels(write("Tool,Cut,Wear (mm)\n01,1,0.25\n01,2,\n01,1,0.25\n"))[:, :4].rows() == [
         (None, "01", 1, 250),
         (None, "01", 2, None),
     ]
-    assert read_wear_labels(write("file,tool,cut,Wear [µm]\na\\1.csv,a,1,3\n".encode("cp1252"))).rows() == [
+    assert read_wear_labels(write("file,tool,cut,Wear [µm]\na\\1.csv,a,1,3\n".encode("cp1252")))[:, :4].rows() == [
         ("a/1.csv", "a", 1, 3)
     ]
 

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from millsight.wear.answers import life
-from millsight.wear.answers.life import cuts_left, fit_curves, tool_table
+from millsight.wear.answers.actions import tool_table
+from millsight.wear.answers.life import cuts_left, fit_curves
 from millsight.wear.models.regression import COLUMNS
 from millsight.wear.signals.tool import History
 
@@ -61,20 +62,21 @@ def test_a_large_fleet_keeps_its_fastest_and_slowest_curves():
 def table(*rows):
     schema = {"tool": pl.String, "cut": pl.Int64, "stage": pl.String} | dict.fromkeys(COLUMNS, pl.Float64)
     cuts = pl.DataFrame([(*row, *[None] * (len(schema) - len(row))) for row in rows], schema, orient="row")
-    return cuts.with_columns(confidence=0.9)
+    known = {"last_measured_um": pl.lit(None, pl.Float64), "is_replaced": False, "is_unread": False}
+    return cuts.with_columns(confidence=0.9, limit_um=150.0, age="cut", **known)
 
 
-def test_tools_are_judged_by_their_latest_cut_and_ranked_by_urgency():
+def test_tools_are_ranked_by_urgency():
     cuts = table(
         ("fresh", 10, "initial", 40, 30, 50, 200, 150, 260),
         ("worn", 90, "severe", 155, 140, 170, 0, 0, 5),
-        ("worn", 9, "initial", 40, 30, 50, 200, 150, 260),
         ("unsure", 100, "normal", 120, 85, 155, 40, 0, 90),
         ("ending", 100, "normal", 130, 125, 135, 8, 5, 12),
         ("halfway", 100, "normal", 90, 80, 100, 100, 80, 120),
         ("untold", 100, "normal", 140),
     )
-    assert tool_table(cuts, limit_um=150).select("tool", "cut", "limit_um", "action").rows() == [
+    assert tool_table(cuts).filter("measure_next")["tool"].to_list() == ["worn"]
+    assert tool_table(cuts).select("tool", "cut", "limit_um", "action").rows() == [
         ("worn", 90, 150, "change now"),
         ("ending", 100, 150, "change soon"),
         ("unsure", 100, 150, "change soon"),
@@ -85,6 +87,6 @@ def test_tools_are_judged_by_their_latest_cut_and_ranked_by_urgency():
 
 
 def test_without_a_regression_the_stage_decides():
-    tools = tool_table(table(("a", 3, "normal"), ("b", 2, "severe")), limit_um=300)
+    tools = tool_table(table(("a", 3, "normal"), ("b", 2, "severe")))
     assert tools.select("tool", "action").rows() == [("b", "change now"), ("a", "keep")]
-    assert tool_table(table(), limit_um=300).schema == tools.schema
+    assert tool_table(table()).schema == tools.schema

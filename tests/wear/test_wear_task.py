@@ -47,7 +47,7 @@ def test_a_score_on_training_tools_says_so(wear_model, cutters, work, tmp_path):
     assert "no held-out score: c1, c4" in scored.manifest.notes[-1]
 
 
-def test_later_cuts_change_no_answer_and_cut_numbers_no_stage(wear_model, cutters, tmp_path):
+def test_later_cuts_change_no_answer_and_the_stage_is_that_of_the_wear(wear_model, cutters, tmp_path):
     def score(name, numbers):
         (tmp_path / name / "tool").mkdir(parents=True)
         for cut, number in numbers.items():
@@ -56,9 +56,8 @@ def test_later_cuts_change_no_answer_and_cut_numbers_no_stage(wear_model, cutter
 
     whole = score("whole", {cut: cut for cut in range(1, 41)})
     assert_frame_equal(score("early", {cut: cut for cut in range(1, 21)}), whole[:20])
-    kept = [1, 2, 3, 39, 30, 20, 10]
-    shuffled = score("shuffled", {cut: 7 * place for place, cut in enumerate(kept, 1)})
-    assert_frame_equal(shuffled["stage", "confidence"], whole[[cut - 1 for cut in kept]]["stage", "confidence"])
+    edges = np.digitize(whole["wear_um"], [50, 150])
+    assert whole["stage"].to_list() == [("initial", "normal", "severe")[edge] for edge in edges]
 
 
 @pytest.mark.parametrize(("is_relative", "agreement"), [(True, 1), (False, 0.9)])

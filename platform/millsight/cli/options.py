@@ -31,7 +31,7 @@ TimeColumn = Annotated[
 ]
 Wide = Annotated[bool | None, Option("--wide", help="Each column is a machine.")]
 Where = Annotated[list[str] | None, _option("Read only the rows with this value.", "COLUMN=VALUE")]
-Exclude = Annotated[list[str] | None, _option("Columns, tags or machines to leave out.", "A,B")]
+Exclude = Annotated[list[str] | None, _option("Columns, channels, tags or machines to leave out.", "A,B")]
 Energy = Annotated[str | None, _option("What a column of energy holds: total or interval.", "FORM")]
 OnChange = Annotated[
     bool | None,
@@ -40,6 +40,14 @@ OnChange = Annotated[
         help="Whether a value holds until the next row; by default the log shows it.",
         show_default=False,
     ),
+]
+ToolColumn = Annotated[str | None, _option("In tables of statistics and labels: the column of tools.", "NAME")]
+CutColumn = Annotated[str | None, _option("The column of cut numbers; with none, rows are in order.", "NAME")]
+WearColumn = Annotated[list[str] | None, _option("The column of measured wear, or one for each flute.", "NAME")]
+Conditions = Annotated[list[str] | None, _option("A table's cutting conditions, such as feed,depth,material.", "A,B")]
+Measurements = Annotated[str | None, _option("tool,cut,wear_um: each corrects that cut and later ones.", "FILE")]
+ToolChanges = Annotated[
+    str | None, _option("tool,cut: the first cut of each fresh tool that carries on the old one's numbers.", "FILE")
 ]
 Columns = Annotated[
     list[str] | None, _option("The channels of a cut, or a log's columns: powers are summed, currents averaged.", "A,B")

@@ -9,6 +9,8 @@ from rich.table import Table
 
 from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.outcome import Outcome
+from millsight.readers.names import listed
+from millsight.report import accuracy
 from millsight.report.wording import number
 
 _MOST_ROWS = 10
@@ -52,7 +54,7 @@ def _output(stored: Artifact) -> Iterator[RenderableType]:
         facts |= {name: ", ".join(v) if isinstance(v, list) else str(v) for name, v in shown.items() if v}
     if winner := details.get("winner"):
         facts["winner"] = ", ".join(f"{name} {_cell(value)}" for name, value in winner["config"].items())
-        facts["its mean over the search's folds"] = f"{_percent(winner['score'])} balanced, which flatters it"
+        facts["its score on the search's folds"] = f"{accuracy.of_winner(winner)}, which flatters it"
     if facts:
         yield _grid(facts)
     if manifest.kind == "results":
@@ -66,11 +68,13 @@ def _output(stored: Artifact) -> Iterator[RenderableType]:
 
 def _answers(stored: Artifact) -> Iterator[RenderableType]:
     name, shown = {
-        "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "action"]),
+        "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "last_measured_um", "action"]),
         "state": ("machines", _MACHINE_COLUMNS),
     }[stored.manifest.task]
     rows = stored.table(name)
-    columns = [column for column in shown if column in rows.columns]
+    columns = [
+        column for column in shown if column in rows.columns and (column != "last_measured_um" or rows[column].count())
+    ]
     cells = (
         [(_percent if column in _SHARES else _cell)(row[column]) for column in columns]
         for row in rows.head(_MOST_ROWS).to_dicts()
@@ -78,19 +82,25 @@ def _answers(stored: Artifact) -> Iterator[RenderableType]:
     yield _table(columns, cells)
     if len(rows) > _MOST_ROWS:
         yield f"The first {_MOST_ROWS} of {len(rows):,} {name}."
+    if "measure_next" in rows and rows["measure_next"].any():
+        yield f"Most worth measuring next: {rows.filter('measure_next')['tool'][0]}."
+    if "extrapolated" in rows and rows["extrapolated"].any():
+        beyond = listed(rows.filter("extrapolated")["tool"].to_list(), most=_MOST_ROWS)
+        yield f"The estimates of {beyond} are extrapolations: their wear, signals or conditions lie outside training's."
     if alerts := sum(part.rows for part in stored.parts("alerts")):
         yield f"Alerts: {alerts:,}."
 
 
 def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
+    if "wear_mae_um" in scores:
+        covered = _percent(scores["wear_coverage"]) or "nothing: they need two training tools"
+        yield f"Wear error {accuracy.wear_error(scores)}; 90% intervals cover {covered} ({about})"
+        yield from _changing({"the model": scores})
     yield f"Accuracy {scores['accuracy']:.1%}, balanced accuracy {scores['balanced_accuracy']:.1%} ({about})"
     if "sample_accuracy" in scores:
         yield f"On single samples, equally many of each stage: {scores['sample_accuracy']:.1%}"
     if "held_out_balanced_accuracy" in scores:
         yield f"Without the leak, on those held out: balanced accuracy {scores['held_out_balanced_accuracy']:.1%}"
-    if "wear_mae_um" in scores:
-        covered = _percent(scores["wear_coverage"]) or "nothing: they need two training tools"
-        yield f"Wear error {scores['wear_mae_um']:.1f} µm (mean); 90% intervals cover {covered}"
     rows = zip(scores["classes"], scores["confusion"], scores["precision"], scores["recall"], strict=True)
     yield _table(
         ["true \\ predicted", *scores["classes"], "precision", "recall"],
@@ -103,18 +113,27 @@ def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
 
 def _comparison(manifest: Manifest) -> Iterator[RenderableType]:
     details = manifest.details
-    yield f"Balanced accuracy ({manifest.origin} data; {details['protocol']}; seeds: {len(details['seeds'])})"
+    about = f"{manifest.origin} data; {details['protocol']}; seeds: {len(details['seeds'])}"
+    if wear := {each["arch"]: each["metrics"] for each in details["comparison"] if "wear_mae_um" in each["metrics"]}:
+        yield f"Wear error, pooled over cuts ({about})"
+        shown = {"wear_mae_um": "MAE µm", "worst_tool": "worst tool", "worst_tool_mae_um": "its MAE µm"}
+        yield _table(
+            ["arch", *shown.values(), "90% intervals cover"],
+            (
+                [arch, *(_cell(own.get(key)) for key in shown), _percent(own["wear_coverage"])]
+                for arch, own in wear.items()
+            ),
+        )
+        yield from _changing(wear)
+    yield f"Balanced accuracy ({about})"
     rows = [
-        {"arch": each["arch"]}
+        {"arch": each["arch"], "pooled": _percent(each["metrics"]["balanced_accuracy"])}
         | {fold: _percent(score) for fold, score in each["by_fold"].items()}
         | {
             "mean": _percent(each["balanced_accuracy"]),
             "± seeds": _percent(each["spread_over_seeds"]),
-            "pooled": _percent(each["metrics"]["balanced_accuracy"]),
             "single samples": _percent(each["metrics"].get("sample_accuracy")),
             "held out, no leak": _percent(each["metrics"].get("held_out_balanced_accuracy")),
-            "wear MAE µm": _cell(each["metrics"].get("wear_mae_um")),
-            "coverage": _percent(each["metrics"].get("wear_coverage")),
             "train s": _cell(each["train_s"]),
             "predict s": _cell(each["predict_s"]),
         }
@@ -122,6 +141,11 @@ def _comparison(manifest: Manifest) -> Iterator[RenderableType]:
     ]
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     yield _table(columns, ([row[name] for name in columns] for row in rows))
+
+
+def _changing(scores: dict[str, dict[str, Any]]) -> Iterator[Table]:
+    if columns := accuracy.changing(scores):
+        yield _table(list(columns), zip(*columns.values(), strict=True))
 
 
 def _grid(facts: dict[str, str]) -> Table:

@@ -92,6 +92,12 @@ class ForestConfig(ModelConfig):
 # Wear
 
 
+class WearForestConfig(ForestConfig):
+    trees: PositiveInt = 100
+    penalty: PositiveFloat = 0.02
+    """Of the ridge regression, for each measured cut."""
+
+
 class CnnConfig(GainConfig):
     epochs: PositiveInt = 12
     batch_size: BatchSize = 128
@@ -212,7 +218,7 @@ class StateForestConfig(ForestConfig, FeaturesConfig):
 
 ALL_FIELDS = {
     name
-    for config in (CcaCnnConfig, UNetConfig, AlexNetConfig, ResNet18Config, StateForestConfig)
+    for config in (WearForestConfig, CcaCnnConfig, UNetConfig, AlexNetConfig, ResNet18Config, StateForestConfig)
     for name in config.model_fields
 }
 STRUCTURE = {

@@ -14,7 +14,9 @@ from millsight.config.settings import EvaluateSettings, PreprocessSettings, Scor
 from millsight.errors import UsageError
 from millsight.filesystems import storage
 
-_PATH_SETTINGS = ("labels", "start_from")
+_PATH_SETTINGS = ("labels", "measurements", "tool_changes", "start_from")
+_TABLES = _PATH_SETTINGS[:3]
+"""No data, even where they lie in the source."""
 _OUTPUTS = ("dataset", "model", "evaluation", "sweep", "results")
 
 
@@ -112,12 +114,13 @@ class Plant:
         for section in (self.file, *([self.file.sources[name]] if name else [])):
             values = _merged(values, section.model_dump(exclude_unset=True, include=set(Section.model_fields)))
         values |= {key: self._resolve(values[key]) for key in _PATH_SETTINGS if values.get(key)}
-        values["skip"] = [*map(self._resolve, values.get("skip", ())), *filter(None, [values.get("labels")])]
+        values["skip"] = [*map(self._resolve, values.get("skip", ())), *filter(None, map(values.get, _TABLES))]
         for own in values.get("training", {}).values() if "seed" in options else ():
             own.pop("seed", None)
         values = _merged(values, options)
         values["skip"] = [storage.absolute(file) for file in values["skip"]]
         values |= {key: storage.absolute(values[key]) for key in _PATH_SETTINGS if values.get(key)}
+        values["skip"] += filter(None, map(values.get, _TABLES))
         return check(kind, {key: value for key, value in values.items() if key in kind.model_fields or key in options})
 
     def _resolve(self, path: str) -> str:

@@ -18,7 +18,9 @@ from millsight.config.calendar import Calendar
 from millsight.config.checking import Checked, split_names
 
 MAX_GRID_HZ = 1000.0
-ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
+ONLY_FOR = dict.fromkeys(
+    ("wear_limit_um", "tool_column", "cut_column", "wear_column", "conditions", "measurements", "tool_changes"), "wear"
+) | dict.fromkeys(
     (
         *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
         *(
@@ -32,7 +34,6 @@ ONLY_FOR = {"wear_limit_um": "wear"} | dict.fromkeys(
             "time_column",
             "wide",
             "where",
-            "exclude",
             "on_change",
             "energy",
         ),
@@ -156,6 +157,11 @@ class SourceSettings(InspectSettings):
     origin: Literal["real", "surrogate", "simulated"] | None = None
     since: Annotated[str, BeforeValidator(str)] | None = None
     until: Annotated[str, BeforeValidator(str)] | None = None
+    tool_column: str | None = None
+    cut_column: str | None = None
+    wear_column: Names = ()
+    """One, or one for each flute."""
+    tool_changes: Location | None = None
     max_gap_s: Annotated[float, Field(ge=0, le=3600)] = 1.0
 
     @property
@@ -167,6 +173,8 @@ class PreprocessSettings(SourceSettings):
     """What is left unset follows from the data."""
 
     window: Annotated[int, Field(ge=2)] | None = None
+    conditions: Names = ()
+    """The columns of a table of statistics that are cutting conditions."""
     wear_limit_um: PositiveFloat | None = None
     grid_hz: GridHz | None = None
     cutoff_hz: PositiveFloat | None = None
@@ -194,6 +202,7 @@ class AnswerSettings(Checked):
 
 
 class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
+    measurements: Location | None = None
     tariff: Tariff = Tariff()
     working_states: Names = ()
     """Besides ``cutting`` and ``working``."""

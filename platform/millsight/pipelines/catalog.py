@@ -175,7 +175,9 @@ def plan_job(
     classes = classes or present
     if new := [name for name in present if name not in classes]:
         raise MillsightError(f"The labels have {', '.join(new)}, which the model does not know. Train a new one.")
-    if len(classes) < 2:
+    architecture = architecture_named(task.name, arch)
+    is_measured = task.is_measured(dataset, architecture)
+    if len(classes) < 2 and not is_measured:
         raise MillsightError(
             f"Every label of {', '.join(trained_on)} is {' or '.join((*classes, *config.classes_left_out))}, "
             "and a model needs two classes."
@@ -189,9 +191,9 @@ def plan_job(
             )
         if "examples" not in config.model_fields_set and len(groups) > _USUAL_GROUPS:
             config = config.model_copy(update={"examples": config.examples * len(groups) // _USUAL_GROUPS})
-    architecture, absent = architecture_named(task.name, arch), [name for name in classes if name not in coded]
+    absent = [name for name in classes if name not in coded]
     transform = manifest.settings | ({"states": [*coded, *absent]} if absent else {})
     info = ModelInfo(task.name, arch.partition(":")[0], architecture, classes, config, transform)
     info.view.check(info)
     lean = Artifact(dataset.folder, manifest.model_copy(update={"inputs": {}, "details": {}}))  # it travels to workers
-    return TrainingJob(task, lean, info, trained_on, tested_on, settings)
+    return TrainingJob(task, lean, info, trained_on, tested_on, settings, is_measured=is_measured)

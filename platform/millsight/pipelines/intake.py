@@ -117,7 +117,11 @@ class Intake:
     def _run(self, jobs: list[Job[FilePiece]]) -> list[FileRead[Any]]:
         self.output.journal.forget([job.key for job in jobs if (read := self._recall(job.key)) and read.is_passing])
         results = map_batches(
-            partial(_reduce, self.reader, self.output.staging), jobs, self._returns, self.output, title="Reading files"
+            partial(reduce_pieces, self.reader, self.output.staging),
+            jobs,
+            self._returns,
+            self.output,
+            title="Reading files",
         )
         for job, result in zip(jobs, results, strict=True):
             if result.reason:
@@ -148,7 +152,7 @@ class Intake:
         ]
 
 
-def _reduce(reader: Reader, staging: Staging, pieces: list[FilePiece]) -> list[FileRead[Any]]:
+def reduce_pieces(reader: Reader, staging: Staging, pieces: list[FilePiece]) -> list[FileRead[Any]]:
     """Parse and reduce in one task, so that raw samples never enter the object store. The slices share one blob."""
     read = partial(_reduce_piece, reader)
     outcomes = map(read, pieces) if storage.is_local(pieces[0].file.url) else storage.in_threads(read, pieces, most=4)

@@ -84,7 +84,9 @@ def score(model_folder: str, source: str, results: str, settings: ScoreSettings,
         if prune and not read.arranged.units and not (settings.since or settings.until or settings.machine):
             raise _nothing_left(results)
         predicting = key(model.version, read.intake.key, transform | {"states": model.classes}, settings.wear_limit_um)
-        scoring = Scoring(model.name, model.classes, predicting, transform, settings, prune, output.staging)
+        scoring = Scoring(
+            model.name, model.classes, predicting, transform, settings, prune, output.staging, not model.is_network
+        )
         recorder = task.recorder(scoring)
         settling = key(predicting, source, settings.aliases)
         past = recovery.past_of(read, recorder, task.answers, settled=_settled(read, settling))
@@ -107,7 +109,7 @@ def score(model_folder: str, source: str, results: str, settings: ScoreSettings,
             rejects = read.arranged.rejects | losses.outcome.rejects
             raise _nothing_left(results) if prune and past.parts else nothing_usable(source, rejects)
         concluded = map_tasks(
-            recorder.conclude, recorder.conclusions(parts, past), Concluded, output, title="Concluding"
+            recorder.conclude, recorder.conclusions(parts, past, plan), Concluded, output, title="Concluding"
         )
 
         scores = recorder.scores(add([*(each.tally for each in predicted), *(each.tally for each in updated)]))

@@ -22,7 +22,7 @@ from millsight.config.architectures import Range, Space
 from millsight.errors import ClusterError, DivergedError, MillsightError, plain_cause, plain_errors
 from millsight.pipelines.launchers import on_ray_train
 from millsight.tasks.training_job import TrainingJob
-from millsight.training.metrics import metrics
+from millsight.training.metrics import add, metrics
 
 Config = dict[str, Any]
 
@@ -40,6 +40,13 @@ class Trial(Result):
     status: str
     is_final: bool = True
     """False if it failed in a way that it might not another time, so that a rerun does not recall it."""
+    wear_mae_um: float | None = None
+    """Pooled over the folds' cuts, where wear is measured."""
+
+    @property
+    def merit(self) -> float:
+        """What the search raises. It is 0 for a failure."""
+        return self.score if self.wear_mae_um is None else 1 / (1 + self.wear_mae_um)
 
 
 def trials_at_once(trials: int) -> int:
@@ -118,7 +125,7 @@ class Search:
                 return bool(failures)
 
         def report(trial: Trial) -> None:
-            tune.report({"score": trial.score, "report": [trial]})
+            tune.report({"score": trial.merit, "report": [trial]})
 
         def trainable(config: Config) -> None:
             if failure := _failure_of(self._try, config, staging, scratch, need, report):
@@ -157,6 +164,7 @@ class Search:
         self, config: Config, staging: Staging, scratch: str, need: dict[str, float], report: Callable[[Trial], None]
     ) -> None:
         by_fold: dict[str, float] = {}
+        tallies = []
         for fold, base in self.folds.items():
             if (job := base.with_config(config)).workers == 1:
                 connection.claim_resources(need)
@@ -174,7 +182,9 @@ class Search:
                 return
             by_fold[fold] = metrics(trained.tally, job.info.all_classes)["balanced_accuracy"]
             status = "complete" if len(by_fold) == len(self.folds) else "stopped early"
-            report(Trial(config, dict(by_fold), float(np.mean(list(by_fold.values()))), status))
+            tallies.append(trained.tally)
+            error_um = metrics(add(tallies), job.info.all_classes).get("wear_mae_um")
+            report(Trial(config, dict(by_fold), float(np.mean(list(by_fold.values()))), status, wear_mae_um=error_um))
 
     def _searcher(self, first: list[Config], finished: list[Trial], *, seed: int) -> Any:
         import optuna
@@ -195,7 +205,7 @@ class Search:
         )
         searcher = OptunaSearch(space, metric="score", mode="max", points_to_evaluate=first, sampler=sampler)
         for trial in finished:
-            searcher.add_evaluated_point(trial.config, trial.score)
+            searcher.add_evaluated_point(trial.config, trial.merit)
         return searcher
 
 

@@ -102,15 +102,16 @@ def _test_folds(groups: list[str], settings: TuneSettings) -> dict[str, list[str
 
 
 def _winner(trials: list[Trial]) -> Trial:
-    """The best mean over all folds. A trial that was stopped early has only its first folds, and cannot win."""
+    """The best over all folds. A trial that was stopped early has only its first folds, and cannot win."""
     if not (complete := [trial for trial in trials if trial.status == "complete"]):
         raise MillsightError(f"No trial was completed. The first one {trials[0].status}")
-    return max(complete, key=lambda trial: trial.score)
+    return max(complete, key=lambda trial: trial.merit)
 
 
 def _table(tried: dict[str, list[Trial]]) -> pl.DataFrame:
     rows = [
         {"search": search, "trial": number, "status": trial.status, "balanced_accuracy": trial.score}
+        | ({} if trial.wear_mae_um is None else {"wear_mae_um": trial.wear_mae_um})
         | trial.config
         | {f"fold_{fold}": score for fold, score in trial.by_fold.items()}
         for search, trials in tried.items()

@@ -7,11 +7,12 @@ A file's head is sniffed into a plan (``layout``, ``clock``, ``quantities``), wh
 from millsight.readers.counts import Counts
 from millsight.readers.cuts import Cut, read_cut
 from millsight.readers.description import describe
-from millsight.readers.labels import read_state_labels, read_wear_labels
+from millsight.readers.labels import read_state_labels
 from millsight.readers.logs import Readings, read_log, split_log
 from millsight.readers.options import LogOptions
 from millsight.readers.spans import LogSpan, log_span
 from millsight.readers.tables import header, read_table
+from millsight.readers.wear import read_wear_labels
 
 __all__ = [
     "Counts",

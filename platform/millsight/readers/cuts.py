@@ -32,10 +32,13 @@ class Cut:
     counts: Counts
 
 
-def read_cut(file: SourceFile, *, columns: Sequence[str] | None = None) -> Cut:
+def read_cut(file: SourceFile, *, columns: Sequence[str] | None = None, exclude: Sequence[str] = ()) -> Cut:
     """A cut's channels: those named by ``columns``, in that order, or else all but time, index and text columns."""
     layout = sniff(file, whole=True)
     channels = find_channels(layout, columns)
+    unwanted = names.present(exclude, list(channels.values()))
+    if not (channels := {at: name for at, name in channels.items() if name not in unwanted}):
+        raise UnusableFileError("all its columns of numbers are excluded")
     tally: Counter[str] = Counter()
     frame = cells.whole(file, layout, dict.fromkeys(channels, pl.Float32), tally)
     if not columns and layout.titles:  # A column that is blank throughout is not a sensor.
@@ -54,7 +57,7 @@ def read_cut(file: SourceFile, *, columns: Sequence[str] | None = None) -> Cut:
         if max(-least, most) > sensors.ABSURD:
             raise sensors.absurd(name, max(least, most, key=abs))
         if least == most:
-            raise UnusableFileError(f"{name} is dead: it reads {least:g} throughout; --columns can leave it out")
+            raise UnusableFileError(f"{name} is dead: it reads {least:g} throughout; --exclude can leave it out")
         sensors.check_not_junk(name, channel)
     return Cut(found, values, take(tally))
 
@@ -89,6 +92,6 @@ def _readable_rows(channels: list[str], values: NDArray[np.float32], tally: Coun
         missing = (~is_readable).sum(axis=1)
         raise UnusableFileError(
             f"{channels[missing.argmax()]} has no number in {missing.max():,} of {keep.size:,} rows; "
-            "--columns can leave it out"
+            "--exclude can leave it out"
         )
     return np.ascontiguousarray(values[:, keep])

@@ -10,7 +10,7 @@ from millsight.errors import MillsightError, UnusableFileError
 from millsight.readers import limits, names, zones
 from millsight.readers.clock import Clock, find_clock
 from millsight.readers.cuts import find_channels, read_cut
-from millsight.readers.labels import is_event_log, read_state_labels, read_wear_labels
+from millsight.readers.labels import is_event_log, read_state_labels
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.logs import Readings, execute
 from millsight.readers.options import LogOptions
@@ -24,7 +24,7 @@ from millsight.readers.plan import (
     probes,
 )
 from millsight.readers.sources import SourceFile
-from millsight.readers.tables import read_table
+from millsight.readers.wear import WearColumns, WearTable
 from millsight.vocabulary import in_order
 
 Entries = Iterator[tuple[str, str]]
@@ -74,14 +74,8 @@ def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
             "states",
             ", ".join(f"{state} {counts[state]:,}" for state in in_order(counts)),
         )
-    elif columns & {"wear_um", "wear_mm"}:
-        yield "kind", "wear labels"
-        labels = read_wear_labels(file)
-        yield "rows", f"{len(labels):,}, of which {labels['wear_um'].count():,} measured"
-    elif "cut" in columns:
-        yield "kind", "table"
-        if _is_small(file, layout):
-            yield "rows", f"{len(read_table(file)):,}"
+    elif "cut" in columns or columns & {"wear_um", "wear_mm"} or ("tool" in columns and _has_wear(file, layout)):
+        yield from _wear_table(file, layout)
     elif _is_log(layout, clock := find_clock(layout, options.time_column), options):
         yield "kind", "log"
         yield from _log(file, layout, clock, options)
@@ -92,6 +86,22 @@ def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
             yield from _counts(Counter(read_cut(file, columns=options.columns).counts))
         else:
             yield "sampled", "only the head was read"
+
+
+def _has_wear(file: SourceFile, layout: Layout) -> bool:
+    return _is_small(file, layout) and bool(WearTable.read(file, WearColumns()).wear_columns)
+
+
+def _wear_table(file: SourceFile, layout: Layout) -> Entries:
+    if not _is_small(file, layout):
+        yield "kind", "table"
+        return
+    table = WearTable.read(file, WearColumns())
+    yield "kind", "wear labels" if table.wear_columns and not table.other_columns else "table"
+    measured = f", of which {table.labels()['wear_um'].count():,} measured" if table.wear_columns else ""
+    yield "rows", f"{len(table.cells):,}{measured}"
+    if table.wear_columns:
+        yield "wear", names.listed(table.wear_columns)
 
 
 def _is_small(file: SourceFile, layout: Layout) -> bool:

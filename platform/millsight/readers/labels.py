@@ -1,14 +1,21 @@
-"""Read tables of measured wear and of known states. Any doubt about a label is an error."""
+"""Read tables of known states."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from millsight.errors import MillsightError, UnusableFileError
+from millsight.errors import UnusableFileError
 from millsight.readers import clock, dates, names, zones
+from millsight.readers.label_tables import (
+    check_no_rivals,
+    naming,
+    paths,
+    refuse,
+    require_rows,
+    with_blank,
+    wrong_columns,
+)
 from millsight.readers.layout import Layout
 from millsight.readers.options import DateOrder, LogOptions
 from millsight.readers.sources import SourceFile
@@ -16,37 +23,7 @@ from millsight.readers.states import state_named
 from millsight.readers.tables import numbers_of, read_text_table
 from millsight.vocabulary import NO_DATA
 
-_WEAR_COLUMNS = {"wear_um": 1.0, "wear_mm": 1000.0}
 _SYNONYMS = {"start_time": "start", "end_time": "end"} | dict.fromkeys(names.MACHINE, "machine")
-
-
-def read_wear_labels(file: SourceFile) -> pl.DataFrame:
-    """``file``, ``tool``, ``cut`` and ``wear_um``, each null where the table leaves it out."""
-    with _naming(file):
-        layout, table = _read(file)
-        stated = {
-            f"wear_{names.normalise(unit)}": "wear"
-            for name, unit in zip(layout.names, layout.units, strict=True)
-            if name == "wear"
-        }
-        unit = next((name for name in _WEAR_COLUMNS if name in table or name in stated), None)
-        if unit is None or not ("file" in table or {"tool", "cut"} <= set(table.columns)):
-            raise _wrong_columns(layout, "file,tool,cut,wear_um or tool,cut,wear_um")
-        table = _with_blank(table, "file", "tool", "cut")
-        wear = numbers_of(table[stated.get(unit, unit)], layout) * _WEAR_COLUMNS[unit]
-        cut = numbers_of(table["cut"], layout)
-        _refuse(wear < 0, "has negative wear")
-        _refuse((cut % 1 != 0) | (cut.abs() > 2**53), "has a cut that is not a whole number")
-        labels = table.select(_paths(), "tool", cut=cut.cast(pl.Int64), wear_um=wear)
-        _refuse(
-            labels["file"].is_null() & (labels["tool"].is_null() | cut.is_null()), "names no file, nor a tool and cut"
-        )
-        is_first = pl.struct(pl.all()).is_first_distinct()
-        for key in (["file"], ["tool", "cut"]):
-            is_keyed = pl.all_horizontal(pl.col(key).is_not_null())
-            conflicts = labels.select(is_keyed & is_first & ~pl.struct(key).is_first_distinct()).to_series()
-            _refuse(conflicts, f"contradicts an earlier row for the same {' and '.join(key)}")
-        return labels.filter(is_first)
 
 
 def read_state_labels(
@@ -62,14 +39,14 @@ def read_state_labels(
     null machine, and times from that file's start.
     """
     options = LogOptions(timezone=timezone, date_order=date_order)
-    with _naming(file):
+    with naming(file):
         layout, table = _read(file)
         forms = ({"machine", "start", "end", "state"}, {"file", "start_s", "end_s", "state"})
         if not any(form <= set(table.columns) for form in forms):
             if not is_event_log(table.columns):
-                raise _wrong_columns(layout, "machine,start,end,state, file,start_s,end_s,state or machine,time,state")
+                raise wrong_columns(layout, "machine,start,end,state, file,start_s,end_s,state or machine,time,state")
             return _events(table, options, state_map or {})
-        table = _with_blank(table, "machine", "file", "start", "end", "start_s", "end_s", "labelled_by")
+        table = with_blank(table, "machine", "file", "start", "end", "start_s", "end_s", "labelled_by")
         states = _states(table["state"], state_map or {})
         is_label = states.is_not_null()
         is_clocked = table["start"].is_not_null() & table["end"].is_not_null()
@@ -82,17 +59,17 @@ def read_state_labels(
         )
         labels = table.select(
             machine=pl.when(is_clocked).then("machine"),
-            file=pl.when(~is_clocked).then(_paths()),
+            file=pl.when(~is_clocked).then(paths()),
             start_ns=start,
             end_ns=end,
             state=states,
             drafted=pl.col("labelled_by").str.to_lowercase().eq_missing("model"),
             zoned=instants["zoned"],
         )
-        _refuse(is_label & (start.is_null() | end.is_null()), "lacks a start or an end")
-        _refuse(is_label & labels["machine"].is_null() & labels["file"].is_null(), "names no machine or file")
-        _refuse(is_label & (end < start), "ends before it starts")
-        _refuse(is_label & (start < 0), "starts before its file does")
+        refuse(is_label & (start.is_null() | end.is_null()), "lacks a start or an end")
+        refuse(is_label & labels["machine"].is_null() & labels["file"].is_null(), "names no machine or file")
+        refuse(is_label & (end < start), "ends before it starts")
+        refuse(is_label & (start < 0), "starts before its file does")
         labels = labels.with_row_index("row", 1).filter(is_label & (end > start))
         labels = labels.unique(["machine", "file", "start_ns", "end_ns", "state"], keep="first", maintain_order=True)
         _check_no_overlap(labels)
@@ -108,7 +85,7 @@ def is_event_log(columns: Sequence[str]) -> bool:
 def _events(table: pl.DataFrame, options: LogOptions, state_map: Mapping[str, str]) -> pl.DataFrame:
     """A state lasts until its machine's next. The last one lasts as long as that state usually did."""
     (time,) = set(table.columns) - {"machine", "state"}
-    _refuse(table["machine"].is_null() | table[time].is_null(), "lacks a machine or a time")
+    refuse(table["machine"].is_null() | table[time].is_null(), "lacks a machine or a time")
     instants = _instants(table.with_columns(start=time, end=time), options)
     events = table.select(
         "machine", start_ns=instants["start"], zoned=instants["zoned"], state=_states(table["state"], state_map)
@@ -131,49 +108,19 @@ def _events(table: pl.DataFrame, options: LogOptions, state_map: Mapping[str, st
     )
 
 
-@contextmanager
-def _naming(file: SourceFile) -> Iterator[None]:
-    try:
-        yield
-    except UnusableFileError as error:
-        raise MillsightError(f"The labels in {file.name} cannot be used: {error}") from None
-
-
 def _read(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
     layout, table = read_text_table(file)
-    if table.is_empty():
-        raise UnusableFileError("it has no data rows")
+    require_rows(table)
+    check_no_rivals(table, r"file|machine|(?:start|end)(?:_s)?|state")
     for name in table.columns:
-        original = re.sub(r"_copy\d+$", "", name)
-        is_needed = re.fullmatch(r"file|tool|cut|wear_[um]m|machine|(?:start|end)(?:_s)?|state", original)
-        if is_needed and original in table and not table[name].equals(table[original]):
-            raise UnusableFileError(f"two different columns are named {original}")
         if name in _SYNONYMS and _SYNONYMS[name] not in table:
             table = table.rename({name: _SYNONYMS[name]})
     return layout, table
 
 
-def _wrong_columns(layout: Layout, needed: str) -> UnusableFileError:
-    found = f"the columns {names.listed(layout.names)}" if layout.titles else "no header"
-    return UnusableFileError(f"it has {found}, and needs {needed}")
-
-
-def _with_blank(table: pl.DataFrame, *columns: str) -> pl.DataFrame:
-    return table.with_columns(pl.Series(name, [None] * len(table), pl.String) for name in columns if name not in table)
-
-
-def _paths() -> pl.Expr:
-    return pl.col("file").str.replace_all("\\", "/", literal=True).str.strip_prefix("./")
-
-
-def _refuse(is_wrong: pl.Series, fault: str) -> None:
-    if is_wrong.any():
-        raise UnusableFileError(f"data row {is_wrong.arg_true()[0] + 1} {fault}")
-
-
 def _states(texts: pl.Series, state_map: Mapping[str, str]) -> pl.Series:
     """Null for ``no_data``."""
-    _refuse(texts.is_null(), "has no state")
+    refuse(texts.is_null(), "has no state")
     states = {}
     for text in texts.unique(maintain_order=True):
         try:

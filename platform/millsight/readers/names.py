@@ -31,12 +31,22 @@ def positions(wanted: Sequence[str], names: Sequence[str], *, option: str = "--c
     """Where each wanted column lies. It may be spelled in any case, and without its unit if that is unambiguous."""
     found = []
     for column in wanted:
-        key = normalise(column)
-        matches = [name for name in names if name == key] or [name for name in names if name.rpartition("_")[0] == key]
-        if len(matches) != 1 or not key:
+        if len(matches := _matches(column, names)) != 1:
             raise UnusableFileError(f"it has no column {column!r}; {option} can name {listed(names)}")
         found.append(names.index(matches[0]))
     return list(dict.fromkeys(found))
+
+
+def present(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Those of the wanted columns that are there, spelled as for ``positions``."""
+    distinct = list(dict.fromkeys(names))
+    return list(dict.fromkeys(matches[0] for column in wanted if len(matches := _matches(column, distinct)) == 1))
+
+
+def _matches(column: str, names: Sequence[str]) -> list[str]:
+    if not (key := normalise(column)):
+        return []
+    return [name for name in names if name == key] or [name for name in names if name.rpartition("_")[0] == key]
 
 
 def listed(names: Sequence[str], *, most: int = 40) -> str:

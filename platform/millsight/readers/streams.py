@@ -67,6 +67,13 @@ def read_rest(stream: IO[bytes], file: SourceFile, compression: str) -> bytes:
     return b"".join(blocks)
 
 
+def unpacked_size(file: SourceFile) -> int:
+    if not file.name.lower().endswith((".gz", ".zst", ".zstd", ".bz2", ".xz")):
+        return file.size
+    with opened(file, whole=True) as (stream, compression):
+        return len(read_rest(stream, file, compression))
+
+
 def line_blocks(file: SourceFile, encoding: str, piece: Piece | None) -> Iterator[bytes]:
     """The file, or a piece of it, as blocks of whole lines in UTF-8. Only the file's last line can lack its end."""
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")

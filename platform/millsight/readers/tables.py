@@ -23,7 +23,7 @@ def header(file: SourceFile) -> list[str]:
 def read_table(file: SourceFile) -> pl.DataFrame:
     """A table under normalised names. A column of numbers is Float64, null where one is missing; the rest are text."""
     layout, table = read_text_table(file)
-    return pl.DataFrame([_typed(column, layout) for column in table])
+    return pl.DataFrame([typed(column, layout) for column in table])
 
 
 def read_text_table(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
@@ -47,14 +47,17 @@ def read_text_table(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
 def numbers_of(column: pl.Series, layout: Layout) -> pl.Series:
     """A text column as numbers, null where one is missing. Any other word is an error."""
     numbers = to_numbers(column, decimal=layout.decimal, separator=layout.separator)
-    is_word = numbers.is_null() & ~column.str.contains(MISSING.pattern)
-    if is_word.any():
+    if (
+        numbers.count() < column.count()
+        and (is_word := numbers.is_null() & ~column.str.contains(MISSING.pattern)).any()
+    ):
         row = is_word.arg_true()[0]
         raise UnusableFileError(f"{column.name} in data row {row + 1} is {column[row]!r}, which is not a number")
-    return numbers.zip_with(numbers.is_finite(), numbers.clear(len(numbers)))
+    return numbers if (is_finite := numbers.is_finite()).all() else numbers.set(~is_finite, None)
 
 
-def _typed(column: pl.Series, layout: Layout) -> pl.Series:
+def typed(column: pl.Series, layout: Layout) -> pl.Series:
+    """A text column as numbers, unless it is mostly words."""
     if column.name in _TEXT_COLUMNS:
         return column
     numbers = to_numbers(column, decimal=layout.decimal, separator=layout.separator)

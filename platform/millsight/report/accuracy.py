@@ -4,7 +4,7 @@ from typing import Any
 
 from millsight.artifacts.artifact import Manifest
 from millsight.report.blocks import Block, Section, Shaded, Table, Tile
-from millsight.report.wording import label, number, percent
+from millsight.report.wording import fixed, label, number, percent
 
 Scores = dict[str, Any]
 """As ``learning.metrics.metrics`` gives them. Empty where there were no labels."""
@@ -20,7 +20,44 @@ def basis(manifest: Manifest) -> str:
 def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
     names = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"} if scores else {}
     shown = [Tile(percent(scores[key], 1), name, basis(manifest)) for key, name in names.items()]
-    return shown + further_tiles(scores, manifest)
+    further = further_tiles(scores, manifest)
+    return further + shown if "wear_mae_um" in scores else shown + further
+
+
+def of_winner(winner: dict[str, Any]) -> str:
+    """What a search ranked it by."""
+    error_um = winner.get("wear_mae_um")
+    return f"{percent(winner['score'], 1)} balanced" if error_um is None else number(error_um, "µm")
+
+
+def wear_error(scores: Scores) -> str:
+    """Format 1 did not store the worst tool."""
+    pooled = f"{number(scores['wear_mae_um'], 'µm')} on average over all cuts"
+    if "worst_tool" not in scores:
+        return pooled
+    return f"{pooled}, and {number(scores['worst_tool_mae_um'], 'µm')} on the worst tool, {scores['worst_tool']}"
+
+
+def changing(scores: dict[str, Scores]) -> dict[str, list[str]]:
+    """The columns of a table of what each rule for changing tools costs, from the scores of each architecture."""
+    known = {arch: each["changing"] for arch, each in scores.items() if "changing" in each}
+    if not known:
+        return {}
+    rules = {f"At the limit, by {arch}": each["by_estimate"] for arch, each in known.items()}
+    rules["After a fixed count of cuts"] = next(iter(known.values()))["by_count"]
+    return {
+        "Changing tools": list(rules),
+        "Cuts past the limit, a tool": [fixed(each["cuts_past_the_limit"], 1) for each in rules.values()],
+        "Life thrown away": [percent(each["life_thrown_away"], 1) for each in rules.values()],
+    }
+
+
+def changing_section(scores: dict[str, Scores], manifest: Manifest) -> Section:
+    lead = (
+        f"What it would have cost to change each tool by each rule ({basis(manifest)}). The fixed count is the "
+        "training tools' median life. Only recorded cuts count, so these are the least that it would have cost."
+    )
+    return Section("The decision", [lead, Table(columns)] if (columns := changing(scores)) else [])
 
 
 def further_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
@@ -30,6 +67,8 @@ def further_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
         shown.append(Tile(percent(scores["held_out_balanced_accuracy"], 1), "Without the leak", held_out))
     if "wear_mae_um" in scores:
         shown.append(Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest)))
+    if "worst_tool" in scores:
+        shown.append(Tile(number(scores["worst_tool_mae_um"], "µm"), "On the worst tool", scores["worst_tool"]))
     if scores.get("wear_coverage") is not None:  # a model of one tool gives no intervals
         shown.append(Tile(percent(scores["wear_coverage"]), "Within the 90% interval", basis(manifest)))
     return shown

@@ -17,6 +17,7 @@ from millsight.vocabulary import STAGES
 
 SUBJECT = {"state": "machine states", "wear": "tool wear"}
 MOST_CURVES = 8
+BY_COUNTING = "counting"
 Curve = list[dict[str, float]]
 _CURVES = (
     "Dotted lines are the training examples, as augmented. Any solid line is a balanced draw from the test examples. "
@@ -35,7 +36,11 @@ def model_page(stored: Artifact) -> Page:
             *accuracy.tiles(details["metrics"], manifest),
             Tile(number(details["training"]["train_s"], "s"), "Training time", f"on {trained_on}"),
         ],
-        sections=[accuracy.section(manifest), *workings(stored)],
+        sections=[
+            accuracy.changing_section({manifest.settings["arch"]: details["metrics"]}, manifest),
+            accuracy.section(manifest),
+            *workings(stored),
+        ],
         cautions=manifest.notes,
     )
 
@@ -44,13 +49,10 @@ def finding(manifest: Manifest) -> str:
     """What a model's test came to."""
     if not (scores := manifest.details["metrics"]):
         return f"No labelled {GROUP[manifest.task]} was held out, so there is no score to trust the model by."
-    wear = (
-        f", and its wear is off by {number(scores['wear_mae_um'], 'µm')} on average" if "wear_mae_um" in scores else ""
-    )
-    return (
-        f"The model names the right {CLASS[manifest.task]} {percent(scores['accuracy'], 1)} of the time{wear} "
-        f"({accuracy.basis(manifest)})."
-    )
+    if "wear_mae_um" in scores:
+        return f"The model's wear is off by {accuracy.wear_error(scores)} ({accuracy.basis(manifest)})."
+    right = percent(scores["accuracy"], 1)
+    return f"The model names the right {CLASS[manifest.task]} {right} of the time ({accuracy.basis(manifest)})."
 
 
 def workings(model: Artifact) -> list[Section]:
@@ -68,23 +70,27 @@ def workings(model: Artifact) -> list[Section]:
 
 def evaluation_page(stored: Artifact) -> Page:
     manifest, details = stored.manifest, stored.manifest.details
-    ranked = sorted(details["comparison"], key=lambda each: -each["balanced_accuracy"])
+    ranked = sorted(details["comparison"], key=_rank)
     best, basis = ranked[0], accuracy.basis(manifest)
-    score = percent(best["balanced_accuracy"], 1)
+    scores, has_rivals = best["metrics"], sum(each["arch"] != BY_COUNTING for each in ranked) > 1
+    claim = (
+        f"a wear error of {accuracy.wear_error(scores)}"
+        if "wear_mae_um" in scores
+        else f"a balanced accuracy of {percent(scores['balanced_accuracy'], 1)}"
+    )
     sizes = (len(ranked), "architecture"), (len(details["folds"]), "fold"), (len(details["seeds"]), "seed")
     curves = [chart for each in ranked if each["curves"] for chart in _learning(each["curves"], f"{each['arch']}: ")]
     return Page(
         title=f"Evaluation of models of {SUBJECT[manifest.task]}",
         scope=" · ".join(count(*size) for size in sizes),
-        finding=f"{best['arch']} {'does best, with' if len(ranked) > 1 else 'has'} a balanced accuracy of {score} "
-        f"({basis}).",
+        finding=f"{best['arch']} {'does best, with' if has_rivals else 'has'} {claim} ({basis}).",
         tiles=[
-            Tile(score, "Balanced accuracy, mean of the folds", basis),
-            Tile(percent(min(best["by_fold"].values()), 1), "In its worst fold", basis),
-            *accuracy.further_tiles(best["metrics"], manifest),
+            *accuracy.tiles(scores, manifest),
+            Tile(percent(min(best["by_fold"].values()), 1), "Balanced accuracy in its worst fold", basis),
         ],
         sections=[
             Section("Comparison", _comparison(ranked, basis)),
+            accuracy.changing_section({each["arch"]: each["metrics"] for each in ranked}, manifest),
             *(
                 Section(f"{each['arch']}, all folds pooled", accuracy.confusion(each["metrics"], manifest))
                 for each in ranked
@@ -93,6 +99,12 @@ def evaluation_page(stored: Artifact) -> Page:
         ],
         cautions=manifest.notes,
     )
+
+
+def _rank(compared: dict[str, Any]) -> tuple[bool, float, float]:
+    """By wear where it is estimated. Counting cuts is a baseline, and comes last whatever it scores."""
+    scores = compared["metrics"]
+    return compared["arch"] == BY_COUNTING, scores.get("wear_mae_um", float("inf")), -scores["balanced_accuracy"]
 
 
 def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
@@ -104,12 +116,14 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
 
     columns = {
         "Architecture": [each["arch"] for each in ranked],
-        "Balanced accuracy": [share(each["balanced_accuracy"]) for each in ranked],
+        "Wear error, µm": column([each["metrics"].get("wear_mae_um") for each in ranked], number),
+        "Worst tool, µm": column([each["metrics"].get("worst_tool_mae_um") for each in ranked], number),
+        "Balanced accuracy, pooled": [share(each["metrics"]["balanced_accuracy"]) for each in ranked],
+        "Mean of the folds": [share(each["balanced_accuracy"]) for each in ranked],
         "Spread over seeds": column([each["spread_over_seeds"] for each in ranked], share),
         "Worst fold": [share(min(each["by_fold"].values())) for each in ranked],
         "Single samples": column([each["metrics"].get("sample_accuracy") for each in ranked], share),
         "Held out, no leak": column([each["metrics"].get("held_out_balanced_accuracy") for each in ranked], share),
-        "Wear error, µm": column([each["metrics"].get("wear_mae_um") for each in ranked], number),
         "Training, s": [number(each["train_s"]) for each in ranked],
         "Predicting, s": [number(each["predict_s"]) for each in ranked],
     }

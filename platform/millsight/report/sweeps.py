@@ -9,10 +9,10 @@ from millsight.artifacts.artifact import Artifact
 from millsight.report import accuracy, models
 from millsight.report.blocks import Block, Chart, Charts, Facts, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, text
-from millsight.report.wording import count, label, percent
+from millsight.report.wording import count, label, number, percent
 
 MOST_LISTED = 1000
-_SCORE = "balanced_accuracy"
+_ACCURACY, _WEAR = "balanced_accuracy", "wear_mae_um"
 
 
 def page(stored: Artifact) -> Page:
@@ -26,7 +26,7 @@ def page(stored: Artifact) -> Page:
         finding=models.finding(manifest),
         tiles=[
             *accuracy.tiles(manifest.details["metrics"], manifest),
-            Tile(percent(winner["score"], 1), "Winner's score in the search", flattered),
+            Tile(accuracy.of_winner(winner), "Winner's score in the search", flattered),
         ],
         sections=[
             Section("The winner", [Facts({label(name): _value(value) for name, value in winner["config"].items()})]),
@@ -40,23 +40,28 @@ def page(stored: Artifact) -> Page:
 
 def _trials(trials: pl.DataFrame, space: dict[str, Any], origin: str) -> list[Block]:
     is_complete = pl.col("status") == "complete"
-    ranked = trials.sort(is_complete, _SCORE, descending=True, maintain_order=True).head(MOST_LISTED)
+    score = _WEAR if _WEAR in trials else _ACCURACY
+    best_first = trials.sort(
+        is_complete, score, descending=[True, score == _ACCURACY], nulls_last=True, maintain_order=True
+    )
+    ranked = best_first.head(MOST_LISTED)
     columns = {
         "Trial": [str(trial) for trial in ranked["trial"]],
         "Status": list(ranked["status"]),
         **{label(name): [_value(value) for value in ranked[name]] for name in space},
-        "Balanced accuracy": [percent(score, 1) for score in ranked[_SCORE]],
+        **({"Wear error, µm": list(map(number, ranked[_WEAR]))} if score == _WEAR else {}),
+        "Balanced accuracy": [percent(share, 1) for share in ranked[_ACCURACY]],
     }
     lead = (
-        f"Balanced accuracy over the search's own folds ({origin} data). The winner is red. "
-        "A hollow trial was stopped early, and has the mean of its first folds only."
+        f"{'Wear error in µm' if score == _WEAR else 'Balanced accuracy'} over the search's own folds ({origin} data). "
+        "The winner is red. A hollow trial was stopped early, and has its first folds only."
     )
     scored = ranked.filter(~pl.col("status").str.starts_with("failed")).reverse()
-    charts = [_against(scored, name, values) for name, values in {"trial": {}, **space}.items()]
+    charts = [_against(scored, score, name, values) for name, values in {"trial": {}, **space}.items()]
     return [lead, Charts(charts), Table(columns, 2)]
 
 
-def _against(ranked: pl.DataFrame, name: str, values: Any) -> Chart:
+def _against(ranked: pl.DataFrame, score: str, name: str, values: Any) -> Chart:
     """The winner comes last, to be drawn on top. ``values`` is the setting's range, or its list of choices."""
     if isinstance(values, list):
         choices = [text(_value(value)) for value in values]
@@ -69,8 +74,9 @@ def _against(ranked: pl.DataFrame, name: str, values: Any) -> Chart:
         "symbol": ["circle" if status == "complete" else "circle-open" for status in ranked["status"]],
     }
     names = [f"Trial {trial}" for trial in ranked["trial"]]
-    points = go.Scatter(x=x, y=list(ranked[_SCORE]), text=names, mode="markers", marker=marker, hoverinfo="x+y+text")
-    return chart([points], height=220, xaxis=axis | {"title": label(name)}, yaxis={"tickformat": ".1~%"})
+    points = go.Scatter(x=x, y=list(ranked[score]), text=names, mode="markers", marker=marker, hoverinfo="x+y+text")
+    scale = {"tickformat": ".1~%"} if score == _ACCURACY else {"title": "µm"}
+    return chart([points], height=220, xaxis=axis | {"title": label(name)}, yaxis=scale)
 
 
 def _value(value: object) -> str:

@@ -14,22 +14,35 @@ from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend
 from millsight.report.charts import BLUE, INK, RED, chart, lanes
 from millsight.report.wording import count, fixed, label, number, percent
 from millsight.vocabulary import STAGES
-from millsight.wear.answers.life import ACTIONS
+from millsight.wear.answers.actions import ACTIONS
+from millsight.wear.history import upkeep
+from millsight.wear.signals.upkeep import Upkeep
 
 MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
 _URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2, 2), strict=True))
+_SINCE_FORMAT_1 = pl.Schema(
+    {
+        "extrapolated": pl.Boolean,
+        "last_measured_cut": pl.Int64,
+        "last_measured_um": pl.Float64,
+        "measure_next": pl.Boolean,
+    }
+)
 
 
 def page(stored: Artifact) -> Page:
     tools = stored.table("tools")
-    limit_um, has_wear = tools["limit_um"][0], bool(tools["wear_um"].count())
+    tools = pl.concat([_SINCE_FORMAT_1.to_frame(), tools], how="diagonal")
+    has_wear, limits = bool(tools["wear_um"].count()), tools["limit_um"].unique()
+    limit = f"the limit of {limits[0]:g} µm" if len(limits) == 1 else "its own limit"
+    to_measure = tools.filter("measure_next")["tool"].to_list()
     now, soon, check, keep, replaced = (
         tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS
     )
-    unlike = "far outside the range seen in training" if check else ""
+    unlike = "its latest cuts were rejected, or are unlike those in training" if check else ""
     reasons = (
         (
-            f"at or past the limit of {limit_um:g} µm",
+            f"at or past {limit}",
             "near the limit, or in the severe stage",
             unlike,
             "well within the limit",
@@ -41,16 +54,19 @@ def page(stored: Artifact) -> Page:
     return Page(
         title="Tool wear",
         scope=f"{count(len(tools), 'tool')} · {count(parts.row_counts(stored)['cuts'], 'cut')}",
-        finding=" ".join(
-            advice.format(listed(names, most=5))
-            for names, advice in (
-                (now, "Change {} now."),
-                (soon, "Change {} soon."),
-                (check, "Check the signals of {}."),
+        finding=(
+            " ".join(
+                advice.format(listed(names, most=5))
+                for names, advice in (
+                    (now, "Change {} now."),
+                    (soon, "Change {} soon."),
+                    (check, "Check the signals of {}."),
+                )
+                if names
             )
-            if names
+            or "No tool needs changing."
         )
-        or "No tool needs changing.",
+        + "".join(f" {tool} is most worth measuring next." for tool in to_measure),
         tiles=[
             *(
                 Tile(f"{len(names):,}", label(action), reason)
@@ -77,13 +93,23 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
     lead = "Each tool after its latest cut, the most urgent first. "
     lead += f"These are the first {len(shown):,} of {len(tools):,}. " * (len(tools) > len(shown))
     if has_wear:
-        columns["Wear, µm"] = [_within(*row) for row in shown.select("wear_um", "wear_low_um", "wear_high_um").rows()]
+        wear = shown.select("wear_um", "wear_low_um", "wear_high_um", "extrapolated").rows()
+        columns["Wear, µm"] = [_within(*row) + " *" * bool(is_beyond) for *row, is_beyond in wear]
         columns["Cuts left"] = [_within(*row) for row in shown.select("^cuts_left.*$").rows()]
         lead += "Brackets hold 90% intervals."
+        if shown["extrapolated"].any():
+            lead += " A star marks an extrapolation: the wear, signals or conditions lie outside all that training saw."
         if shown["cuts_left"].has_nulls():
             lead += " Cuts left are unknown where no training tool came near the limit, or wore like this one."
     elif tools["confidence"].sum():
         lead += "There is no estimate of wear or life, as the model was trained without measured wear."
+    if shown["limit_um"].n_unique() > 1:
+        columns["Limit, µm"] = list(map(fixed, shown["limit_um"]))
+    if shown["last_measured_um"].count():
+        measured = shown["last_measured_um", "last_measured_cut"].rows()
+        columns["Last measured"] = [
+            f"{fixed(wear)} µm at cut {cut:,}" if cut is not None else "" for wear, cut in measured
+        ]
     return Section("Which to change", [lead, Table(columns, 3)])
 
 
@@ -104,12 +130,15 @@ def _curves(stored: Artifact, tools: pl.DataFrame, has_wear: bool) -> Section:
         "The line is the estimate, each point of it from the cuts up to then, and the band its 90% interval. "
         f"The diamond is where the tool should reach the limit, and dots are measurements.{which}"
     )
-    charts = [_curve(tool, cuts) for tool, cuts in zip(drawn, histories, strict=True)]
+    given = upkeep.stored(stored.manifest.details)
+    charts = [
+        _curve(tool, cuts, given.get(tool["tool"], Upkeep())) for tool, cuts in zip(drawn, histories, strict=True)
+    ]
     blocks: list[Block] = [lead, Charts(charts)]
     return Section("Wear curves", blocks)
 
 
-def _curve(tool: dict[str, Any], cuts: pl.DataFrame) -> Chart:
+def _curve(tool: dict[str, Any], cuts: pl.DataFrame, given: Upkeep) -> Chart:
     def trace(rows: pl.DataFrame, column: str, name: str, **style: Any) -> go.Scatter:
         points = _thinned(rows.drop_nulls(column))
         return go.Scatter(x=points["cut"].to_numpy(), y=points[column].to_numpy(), name=name, **style)
@@ -121,6 +150,9 @@ def _curve(tool: dict[str, Any], cuts: pl.DataFrame) -> Chart:
         trace(cuts, "measured_um", "Measured", mode="markers", marker={"color": INK, "size": 3.5}),
         trace(cuts, "wear_um", "Estimate", mode="lines+markers" if len(cuts) < 20 else "lines", line_color=BLUE),
     ]
+    if given.measured:
+        dots = {"mode": "markers", "marker": {"color": INK, "size": 7}}
+        traces.append(go.Scatter(x=list(given.measured), y=list(given.measured.values()), name="Measured", **dots))
     limit_um, left = tool["limit_um"], tool["cuts_left"]
     if left:
         spread = {"array": [tool["cuts_left_high"] - left], "arrayminus": [left - tool["cuts_left_low"]]}

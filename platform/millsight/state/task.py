@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Ints, Weights
+from millsight.artifacts.artifact import Artifact
 from millsight.artifacts.slices import Slice
 from millsight.config.settings import AnswerSettings, InspectSettings, PreprocessSettings, SourceSettings
 from millsight.readers import LogOptions
@@ -24,6 +25,7 @@ from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.history import Scoring
 from millsight.tasks.work import Arrangement, Probe, Survey, Tables, Transform, WorkItem
+from millsight.training.architecture import Architecture
 from millsight.training.metrics import Tally
 from millsight.training.model import Model
 
@@ -88,6 +90,9 @@ class State:
         arranged.notes += _notes_on_energy(slices, settings, transform) if isinstance(settings, AnswerSettings) else []
         return arranged
 
+    def informed(self, arranged: Arrangement) -> list[WorkItem]:
+        return arranged.units
+
     def conflicts(self, unit: WorkItem, transform: Transform) -> dict[str, str]:
         return blocks.conflicts(unit, StateTransform(**transform))
 
@@ -111,6 +116,9 @@ class State:
             name: name for name in ("unit", "window", "cutoff_hz", "taps", "scales", "wavelet")
         }
         return [f"{setting} {model[name]}" for name, setting in names.items() if model[name] != dataset[name]]
+
+    def is_measured(self, dataset: Artifact, architecture: Architecture) -> bool:
+        return False
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         """The drafter sees only ratios, so no level is unfamiliar to it."""

@@ -37,6 +37,8 @@ class Scoring:
     settings: ScoreSettings
     prune: bool
     staging: Staging
+    recalls: bool
+    """Whether the model can work from what results store of a recording, as a network cannot."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     news: list[str] = field(default_factory=list)
     """Notes that are true of this run only, and so are not stored."""
+    rejects: list[str] = field(default_factory=list)
+    """The files that could not be used, where they bear on the conclusions."""
 
 
 class Source(Protocol):
@@ -136,7 +140,7 @@ class Recorder(Protocol):
 
     def update(self, change: Change) -> Updated: ...
 
-    def conclusions(self, parts: list[Part], past: Past) -> list[Job[Any]]:
+    def conclusions(self, parts: list[Part], past: Past, plan: Plan) -> list[Job[Any]]:
         """The work of the tables that look at all groups together."""
 
     def conclude(self, item: Any) -> Concluded: ...

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 import polars as pl
 
 from millsight.arrays import Ints, Weights
+from millsight.artifacts.artifact import Artifact
 from millsight.artifacts.slices import Slice
 from millsight.config.settings import AnswerSettings, SourceSettings
 from millsight.readers.sources import SourceFile
@@ -42,6 +43,9 @@ class Task[Recording](Protocol):
     ) -> Arrangement:
         """Settle the transform, attach labels and share the slices out among units."""
 
+    def informed(self, arranged: Arrangement) -> list[WorkItem]:
+        """The units with what is ``known`` of their groups, where there is no history to add it to."""
+
     def conflicts(self, unit: WorkItem, transform: Transform) -> dict[str, str]:
         """The reason to reject each slice, by its key, that contradicts another."""
 
@@ -55,10 +59,13 @@ class Task[Recording](Protocol):
     def differences(self, model: Transform, dataset: Transform) -> list[str]:
         """The options that a dataset must be preprocessed with, for a model to take it."""
 
+    def is_measured(self, dataset: Artifact, architecture: Architecture) -> bool:
+        """Whether such a model learns a measured quantity. It is then judged by that, and its classes follow."""
+
     def calibrate(self, recordings: Iterator[Recording], model: Model) -> Weights:
         """Fit what a model needs besides its classifier, on its training groups."""
 
-    def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
+    def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], /, model: Model) -> Tables:
         """Small tables for a model's report, from the training ``parts`` of a dataset's tables."""
 
     def predict(

@@ -52,6 +52,8 @@ class TrainingJob:
     """If there are any, the test's predictions are kept, with these as their first columns."""
     start: Artifact | None = None
     """A model to adapt."""
+    is_measured: bool = False
+    """Whether it learns a measured quantity, and is judged by that."""
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -107,7 +109,7 @@ class TrainingJob:
     def conclude(self, staging: Staging, weights: Weights, log: TrainingLog) -> Trained:
         """Calibrate the fitted model, test it, and stage what is to be kept."""
         began, model, parts, tally = time.perf_counter(), Model(self.info, weights, {}), [], Tally()
-        if self._is_reported:
+        if self._is_reported or self.is_measured:
             labelled = self._labelled_parts(self.trained_on)
             some = labelled[:: -(-len(labelled) // _CALIBRATION_PARTS)]
             model.calibration = self.task.calibrate(chain.from_iterable(map(self._recordings, some)), model)

@@ -105,3 +105,5 @@ class Arrangement:
     """The files that were left out because another has the same content."""
     absent: list[str] = field(default_factory=list)
     """The groups that were asked for and not found."""
+    known: dict[str, Any] = field(default_factory=dict)
+    """What the user's other tables say of each group, whether or not the source holds it."""

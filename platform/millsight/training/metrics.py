@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,32 @@ from millsight.arrays import Ints
 
 
 @dataclass(frozen=True)
+class Changing:
+    """What a rule for changing a tool costs, in cuts."""
+
+    past_the_limit: float
+    thrown_away: float
+
+
+@dataclass(frozen=True)
+class ToolScore:
+    tool: str
+    measured_cuts: int
+    error_um: float
+    """The sum over those."""
+    cuts_with_interval: int
+    covered_cuts: int
+    life_cuts: int
+    by_estimate: Changing
+    """Changing it when its estimate reaches the limit."""
+    by_count: Changing
+    """Changing it after the training tools' median life."""
+
+
+@dataclass(frozen=True)
 class Tally:
     confusion: list[list[int]] = field(default_factory=list)
-    measured_cuts: int = 0
-    wear_error_um: float = 0
-    cuts_with_interval: int = 0
-    covered_cuts: int = 0
+    tools: list[ToolScore] = field(default_factory=list)
     samples: int = 0
     """Single examples, where the confusion is of answers that each pool many."""
     right_samples: int = 0
@@ -33,8 +55,10 @@ def confusion(truth: Ints, predicted: Ints, *, classes: int, weights: Ints | Non
 
 
 def add(tallies: Iterable[Tally]) -> Tally:
-    columns = zip(*(vars(each).values() for each in tallies if each.confusion), strict=True)
-    return Tally(*(np.sum(column, axis=0).tolist() for column in columns))
+    kept = [each for each in tallies if each.confusion]
+    counts = ("confusion", "samples", "right_samples", "unseen_confusion") if kept else ()
+    sums = {name: np.sum([getattr(each, name) for each in kept], axis=0).tolist() for name in counts}
+    return Tally(tools=[score for each in kept for score in each.tools], **sums)
 
 
 def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
@@ -61,11 +85,32 @@ def metrics(tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
         scores["sample_accuracy"] = tally.right_samples / tally.samples
     if np.any(tally.unseen_confusion):
         scores["held_out_balanced_accuracy"] = metrics(Tally(tally.unseen_confusion), classes)["balanced_accuracy"]
-    if measured := tally.measured_cuts:
-        bounded = tally.cuts_with_interval
-        scores["wear_mae_um"] = tally.wear_error_um / measured
-        scores["wear_coverage"] = tally.covered_cuts / bounded if bounded else None
-    return scores
+    return scores | (_wear_metrics(tally.tools) if tally.tools else {})
+
+
+def _wear_metrics(tools: list[ToolScore]) -> dict[str, Any]:
+    """Pooled over cuts. With several seeds a tool has several scores."""
+
+    def ratio(above: str, below: str, among: list[ToolScore] = tools) -> float | None:
+        total = sum(map(attrgetter(below), among))
+        return sum(map(attrgetter(above), among)) / total if total else None
+
+    by_name = groupby(sorted(tools, key=attrgetter("tool")), attrgetter("tool"))
+    errors = {name: ratio("error_um", "measured_cuts", list(own)) or 0 for name, own in by_name}
+    worst = max(errors, key=errors.__getitem__)
+    return {
+        "wear_mae_um": ratio("error_um", "measured_cuts"),
+        "wear_coverage": ratio("covered_cuts", "cuts_with_interval"),
+        "worst_tool": worst,
+        "worst_tool_mae_um": errors[worst],
+        "changing": {
+            rule: {
+                "cuts_past_the_limit": float(np.mean([getattr(each, rule).past_the_limit for each in tools])),
+                "life_thrown_away": ratio(f"{rule}.thrown_away", "life_cuts"),
+            }
+            for rule in ("by_estimate", "by_count")
+        },
+    }
 
 
 def overlap_notes(trained_on: Iterable[str], tested: Iterable[str]) -> list[str]:

@@ -19,18 +19,22 @@ def fit_forest(
     max_leaves: int | None = None,
     min_leaf: int = 1,
     seed: int = 0,
+    is_extra: bool = False,
 ) -> Weights:
     """Grow a forest on ``x`` (n, features), which may hold NaN, and ``y`` (n,).
 
     With ``classes``, ``y`` holds codes below that number and each class weighs the same; with None it is a quantity.
-    ``trees=1`` is one plain tree, which sees every example and every feature.
+    ``trees=1`` is one plain tree, which sees every example and every feature. ``is_extra`` grows extremely
+    randomised trees for a quantity.
     """
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+    from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
     options: dict[str, Any] = {"max_leaf_nodes": max_leaves, "min_samples_leaf": min_leaf, "random_state": seed}
     if trees == 1:
         options |= {"bootstrap": False, "max_features": None}
-    if classes is None:
+    if is_extra:
+        forest = ExtraTreesRegressor(trees, **{"max_features": 0.5} | options)
+    elif classes is None:
         forest = RandomForestRegressor(trees, **options)
     else:
         forest = RandomForestClassifier(trees, class_weight="balanced", **options)

@@ -107,7 +107,7 @@ class StateRecorder:
         sides = np.eye(2, dtype=np.int64)[np.isin(states, working).astype(int)]
         return metrics(Tally((sides.T @ tally.confusion @ sides).tolist()), ("not_working", "working"))
 
-    def conclusions(self, parts: list[Part], past: Past) -> list[Job[Conclusion]]:
+    def conclusions(self, parts: list[Part], past: Past, plan: Plan) -> list[Job[Conclusion]]:
         """Alerts are found a month at a time, with the month before it as the usual."""
         of_month = defaultdict(list)
         for part in parts:

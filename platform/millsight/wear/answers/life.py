@@ -1,18 +1,11 @@
-"""Remaining life: how many cuts a tool has left, and which tools to change."""
+"""Remaining life: how many cuts a tool has left."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from millsight.arrays import Floats, Ints
 from millsight.wear.signals.tool import History
-
-ACTIONS = ("change now", "change soon", "check the signals", "keep", "replaced")
-"""Most urgent first."""
-
-SOON = 0.1
-"""The share of a tool's life that counts as its end."""
 
 MOST_CURVES = 24
 CURVE_POINTS = 64
@@ -76,38 +69,21 @@ def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, 
     return result
 
 
-def tool_table(cuts: pl.DataFrame, *, limit_um: float, is_retired: pl.Expr | bool = False) -> pl.DataFrame:
-    """Each tool's latest row of ``cuts``, with ``limit_um`` and an ``action``. The most urgent tool comes first.
+def at_own_pace(curves: Floats, cuts: Ints, wear_um: Floats, *, limit_um: float) -> Floats:
+    """As ``cuts_left``, for wear that is known: each curve is run at whatever pace brings it to that wear."""
+    lives = [
+        np.interp(limit_um, wear, ages) * cuts / np.maximum(np.interp(wear_um, wear, ages), 1e-9)
+        for ages, wear in curves[curves[:, 1, -1] >= limit_um]
+    ]
+    left = np.quantile(lives, [0.5, 0.05, 0.95], axis=0) - cuts if lives else np.full((3, len(cuts)), np.nan)
+    return np.where(wear_um >= limit_um, 0, np.where(wear_um > 0, np.ceil(np.maximum(left, 1)), np.nan))
 
-    Change now: wear has reached the limit or, with no wear estimate, the stage is severe. Change soon: wear may have
-    reached the limit, the tool is in the last tenth of its wear or life, or the stage is severe. Check the signals: the
-    cut could not be judged, which a confidence of 0 marks. Replaced: a fresh tool has taken its place.
-    """
-    wear, left = pl.col("wear_um"), pl.col("cuts_left")
-    severe = pl.col("stage") == "severe"
-    near_the_end = (wear >= (1 - SOON) * limit_um) | (left <= SOON * (pl.col("cut") + left))
-    now, soon, check, keep, replaced = map(pl.lit, ACTIONS)
-    action = (
-        pl.when(is_retired)
-        .then(replaced)
-        .when(pl.col("confidence") == 0)
-        .then(check)
-        .when((wear >= limit_um) | (wear.is_null() & severe))
-        .then(now)
-        .when((pl.col("wear_high_um") >= limit_um) | near_the_end | severe)
-        .then(soon)
-        .otherwise(keep)
-    )
-    return (
-        cuts.sort("cut", maintain_order=True)
-        .unique("tool", keep="last")
-        .select("tool", pl.exclude("tool"), limit_um=pl.lit(limit_um, pl.Float64), action=action)
-        .sort(
-            pl.col("action").cast(pl.Enum(ACTIONS)),
-            left,
-            wear,
-            "tool",
-            descending=[False, False, True, False],
-            nulls_last=True,
-        )
-    )
+
+def usual_wear(curves: Floats, cuts: Ints) -> Floats:
+    """The training tools' mean wear at these cuts."""
+    return np.asarray(sum(np.interp(cuts, ages, wear) for ages, wear in curves) + 0.0 * cuts) / max(len(curves), 1)
+
+
+def usual_life(curves: Floats, *, limit_um: float) -> float | None:
+    """The training tools' median life in cuts. One that never came near the limit counts with its curve's end."""
+    return float(np.median([np.interp(limit_um, wear, ages) for ages, wear in curves])) if len(curves) else None

@@ -4,18 +4,22 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
+from math import inf
+from typing import cast
 
 import polars as pl
 
 from millsight.artifacts.artifact import Part
 from millsight.readers.names import listed
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
-from millsight.wear.history import lineage, records
+from millsight.tasks.work import WorkItem
+from millsight.wear.history import lineage, records, upkeep
 from millsight.wear.history.evidence import Evidence, Present
 from millsight.wear.history.lineage import Known, is_named_as
-from millsight.wear.history.records import CUTS, RETIRED
+from millsight.wear.history.records import CUTS, RETIRED, ToolItem
 from millsight.wear.signals import labels
-from millsight.wear.signals.cuts import WearTransform
+from millsight.wear.signals.cuts import WearTransform, columns_named
+from millsight.wear.signals.upkeep import Upkeep, of_tools
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Tool:
     parts: list[Part] = field(default_factory=list)
     damaged: list[Part] = field(default_factory=list)
     present: list[Present] = field(default_factory=list)
+    upkeep: Upkeep = field(default_factory=Upkeep)
+    """As the last run left it."""
 
     @property
     def primary(self) -> tuple[Part, ...]:
@@ -35,9 +41,13 @@ class Tool:
 def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     transform, arranged = WearTransform(**scoring.transform), source.arranged
     stored, damaged = by_group(past.parts), by_group(past.damaged)
-    tools = {name: Tool(name, stored.get(name, []), damaged.get(name, [])) for name in {**stored, **damaged}}
+    kept_up = upkeep.stored(past.manifest.details)
+    tools = {
+        name: Tool(name, stored.get(name, []), damaged.get(name, []), upkeep=kept_up.get(name, Upkeep()))
+        for name in {**stored, **damaged}
+    }
     latest = records.latest(scoring.staging, past.parts, past.parts)
-    is_labelled = any(cut.wear_um is not None for unit in arranged.units for cut in unit.about)
+    is_labelled = any(cut.stage >= 0 for unit in arranged.units for cut in unit.about)
     folders = {
         unit.group: [Present(piece, cut) for piece, cut in zip(unit.slices, unit.about, strict=True)]
         for unit in arranged.units
@@ -59,15 +69,25 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     for name in unsettled:
         matcher.place(name, folders[name])
 
-    units, changes, starts = [], [], dict(latest["tool", "first_cut"].rows())
-    for tool in tools.values():
-        kept = () if scoring.prune or not tool.present else tool.primary
+    notes: list[str] = []
+    known = _upkeep(scoring, source, tools, notes)
+    has_new_limit = past.manifest.settings.get("wear_limit_um") != transform.limit_um(scoring.settings)
+    units, changes, starts = list[WorkItem](), [], dict(latest["tool", "first_cut"].rows())
+    for tool in list(tools.values()):
+        since = 0 if has_new_limit else known[tool.name].first_difference(tool.upkeep)
+        if since is not None and not tool.present and tool.name in folders and tool.name not in unsettled:
+            matcher.place(tool.name, folders[tool.name])
+        kept = () if scoring.prune or not (tool.present or since is not None) else tool.primary
         rows = matcher.rows(kept)
-        if due := _due(tool.present, rows, scoring, is_labelled=is_labelled):
-            units.append(records.unit_of(tool.name, [(each.piece, each.cut) for each in due], kept))
-            starts[tool.name] = min([due[0].cut.cut, *rows.filter(records.is_readable(transform))["cut"]])
+        readable = rows.filter(records.is_readable(transform))["cut"]
+        due = _due(tool.present, rows, scoring, since=-inf if is_labelled else inf if since is None else since)
+        is_due = bool(due) or (since is not None and scoring.recalls and (readable >= since).any())
+        if is_due:
+            placed = [(each.piece, each.cut) for each in due]
+            units.append(records.unit_of(tool.name, placed, known[tool.name], kept, since if scoring.recalls else None))
+            starts[tool.name] = min([*(each.cut.cut for each in due[:1]), *readable])
         is_renamed = any(part.group != tool.name for part in tool.parts)
-        if scoring.prune or is_renamed or tool.name in past.disturbed or due:
+        if scoring.prune or is_renamed or tool.name in past.disturbed or is_due:
             changes.append(Change(tool.name, tool.parts, [] if scoring.prune else tool.damaged))
 
     late = [unit.group for unit in arranged.units if (starts.get(unit.group) or 0) > transform.latest_start]
@@ -76,14 +96,43 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         "Scoring a tool's whole history is more accurate."
     )
     settled = {piece.file for unit in arranged.units for piece in unit.slices} - arranged.rejects.keys()
-    return Plan(units, changes, settled=settled, notes=[note] * bool(late), news=matcher.news)
+    return Plan(
+        units,
+        changes,
+        settled=settled,
+        details=upkeep.to_details(known),
+        notes=[note] * bool(late),
+        news=[*matcher.news, *notes],
+        rejects=sorted(arranged.rejects),
+    )
 
 
-def _due(present: list[Present], rows: pl.DataFrame, scoring: Scoring, *, is_labelled: bool) -> list[Present]:
-    """The cuts from the first that is new or changed, since an estimate rests on the cuts before it."""
+def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: list[str]) -> dict[str, Upkeep]:
+    """Each tool's after this run: what is stored, then its limit among the source's labels, then what is given."""
+    known = {name: Upkeep() if scoring.prune else tool.upkeep for name, tool in tools.items()}
+    earlier = defaultdict(list)
+    for name, tool in tools.items():
+        if (successor := _folder_of(name)) != name and successor in tools:
+            earlier[successor].append(tool)
+            if not tools[successor].parts:
+                known[successor] = Upkeep(limit_um=known[name].limit_um)
+    for unit in source.arranged.units:
+        if unit.group in known:
+            known[unit.group] = known[unit.group].updated(cast("ToolItem", unit).upkeep)
+    for name, given in of_tools(source.arranged.known, list(tools), notes).items():
+        just_retired = [tool for tool in earlier[name] if any(part.group == name for part in tool.parts)]
+        after = max((each.cut.cut for each in tools[name].present), default=inf) if just_retired else inf
+        own, theirs = upkeep.divide(given, [known[tool.name] for tool in earlier[name]], after=after)
+        known[name] = known[name].updated(own)
+        known |= {tool.name: known[tool.name].updated(theirs) for tool in just_retired}
+    return known
+
+
+def _due(present: list[Present], rows: pl.DataFrame, scoring: Scoring, *, since: float) -> list[Present]:
+    """The cuts from the first that is new or changed, or from ``since``: an estimate rests on the cuts before it."""
     done = set(rows.filter(scored_with=scoring.key)["cut", "file", "digest"].rows())
     present = sorted(present, key=lambda each: each.cut.cut)
-    is_due = (is_labelled or (each.cut.cut, each.cut.file, each.cut.digest) not in done for each in present)
+    is_due = (each.cut.cut >= since or (each.cut.cut, each.cut.file, each.cut.digest) not in done for each in present)
     return next((present[position:] for position, due in enumerate(is_due) if due), [])
 
 
@@ -208,13 +257,14 @@ class _Matcher:
         numbered = [(free[number], number) for number in sorted(free.keys() - {each.cut.cut for each in tool.present})]
         cuts = [replace(each.cut, tool=name, cut=number) for each, number in numbered]
         if any((each.cut.tool, each.cut.cut) != (name, number) for each, number in numbered):
+            settings = self._scoring.settings
             cuts = labels.for_stored_numbers(
-                cuts, self._scoring.settings.labels, limit_um=self._transform.wear_limit_um
+                cuts, settings.labels, columns_named(settings, self._transform), limit_um=self._transform.wear_limit_um
             )
         tool.present += [replace(each, cut=cut) for (each, _), cut in zip(numbered, cuts, strict=True)]
 
     def _retire(self, name: str, why: str) -> str:
-        retired = next(free for n in count(1) if (free := f"{name} (retired {n})") not in self._tools)
+        retired = next(free for n in count(1) if (free := records.retired(name, n)) not in self._tools)
         self._name(self._tools.pop(name), retired)
         self.news.append(f"{why} The old one is now {retired}.")
         return retired

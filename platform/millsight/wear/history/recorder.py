@@ -1,5 +1,7 @@
 """The wear task's rules for its history, which is keyed by tool and cut."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,17 +26,27 @@ from millsight.tasks.history import (
     still_lost,
 )
 from millsight.tasks.protocol import Task
-from millsight.tasks.work import Job, WorkItem
+from millsight.tasks.work import Job
 from millsight.training.metrics import Tally, metrics
 from millsight.training.model import Model
 from millsight.vocabulary import STAGES, UNLABELLED
-from millsight.wear.answers import life
-from millsight.wear.history import planning, records
-from millsight.wear.history.records import ANSWERS, CUTS, LATEST, SCHEMA
+from millsight.wear.answers.actions import tool_table
+from millsight.wear.history import planning, records, upkeep
+from millsight.wear.history.records import ANSWERS, CUTS, LATEST, SCHEMA, ToolItem
+from millsight.wear.signals import numbering
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.tool import History
+from millsight.wear.signals.upkeep import Upkeep
 
 _ESTIMATES = [name for name in ANSWERS if name not in ("file", "tool", "cut", "label", "measured_um")]
+_STANDING = {
+    "limit_um": pl.Float64,
+    "last_measured_cut": pl.Int64,
+    "last_measured_um": pl.Float64,
+    "age": pl.Int64,
+    "is_replaced": pl.Boolean,
+    "is_unread": pl.Boolean,
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,8 @@ class Conclusion:
     cuts: list[Part]
     latest: list[Part]
     """As the last run left it."""
+    upkeep: dict[str, Upkeep]
+    rejects: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,25 +77,32 @@ class WearRecorder:
     def plan(self, source: Source, past: Past) -> Plan:
         return planning.plan(self.scoring, source, past)
 
-    def predict(self, unit: WorkItem, load: Callable[[], Model]) -> Predicted:
+    def predict(self, unit: ToolItem, load: Callable[[], Model]) -> Predicted:
         """Stored statistics stand in for the earlier cuts, and so give the tool its baseline."""
         scoring, transform, model = self.scoring, WearTransform(**self.scoring.transform), load()
         (new,), stored = self.task.assemble(unit, scoring.transform), records.read(scoring.staging, unit.stored)
         earlier = stored.filter(records.is_readable(transform), ~pl.col("cut").is_in(new.cuts.tolist()))
         predictions = self.task.predict([_with_earlier(new, earlier)], model, scoring.settings, budget=None)
-        predictions = predictions.filter(pl.col("cut").is_in(new.cuts.tolist()))
-        rows, tally = self.task.answer(predictions, scoring.transform, scoring.settings)
-        rows = rows.with_columns(
-            model=pl.lit(scoring.model),
-            size=pl.Series([piece.info.size for piece in unit.slices], dtype=pl.Int64),
-            digest=pl.Series([cut.digest for cut in unit.about]),
-            read_as=pl.lit(records.read_as(transform)),
-            statistics=pl.Series(new.statistics).arr.to_list(),
-            scored_with=pl.lit(scoring.key),
+        read = pl.DataFrame(
+            {
+                "cut": new.cuts,
+                "size": [piece.info.size for piece in unit.slices],
+                "digest": [cut.digest for cut in unit.about],
+                "statistics": new.statistics.tolist(),
+            },
+            {name: SCHEMA[name] for name in ("cut", "size", "digest", "statistics")},
         )
-        is_late = min([new.cuts[0], *earlier["cut"]]) > transform.latest_start
+        if unit.since is not None:
+            read = pl.concat([read, earlier.filter(pl.col("cut") >= unit.since)[read.columns]])
+        predictions = predictions.join(read, "cut", "semi", maintain_order="left")
+        rows, tally = self.task.answer(predictions, scoring.transform, scoring.settings)
+        rows = rows.join(read, "cut", maintain_order="left").with_columns(
+            model=pl.lit(scoring.model), read_as=pl.lit(records.read_as(transform)), scored_with=pl.lit(scoring.key)
+        )
+        is_late = min([*new.cuts, *earlier["cut"]]) > transform.latest_start
         has_lost_baseline = is_late and len(stored) > 0 and stored["cut"][0] <= transform.latest_start
-        rows = _with_stored(rows, stored, standing=[scoring.model, model.info.arch] if has_lost_baseline else [])
+        is_standing = has_lost_baseline and unit.upkeep == Upkeep()
+        rows = _with_stored(rows, stored, standing=[scoring.model, model.info.arch] if is_standing else [])
         return Predicted(rows.select(pl.mean("confidence")).item(), tally, parts=self._put(unit.group, rows))
 
     def update(self, change: Change) -> Updated:
@@ -97,15 +118,20 @@ class WearRecorder:
         answers = [staging.put_table("cuts", rows[ANSWERS.names()], group=change.group)] if parts else []
         return Updated(parts=[*parts, *answers], lost=lost, pruned=pruned)
 
-    def conclusions(self, parts: list[Part], past: Past) -> list[Job[Conclusion]]:
+    def conclusions(self, parts: list[Part], past: Past, plan: Plan) -> list[Job[Conclusion]]:
         own, earlier = [part for part in parts if part.table == CUTS], past.table(LATEST)
-        return [Job(key("conclude", names_of(own), self._limit_um), cost_of(earlier), Conclusion(own, earlier))]
+        item = Conclusion(own, earlier, upkeep.stored(plan.details), plan.rejects)
+        return [Job(key("conclude", names_of(own), item.upkeep, item.rejects, self._limit_um), cost_of(earlier), item)]
 
     def conclude(self, item: Conclusion) -> Concluded:
         staging = self.scoring.staging
         latest = records.latest(staging, item.cuts, item.latest)
-        is_retired = pl.col("tool").str.contains(f"^{records.RETIRED}$")
-        tools = life.tool_table(latest[ANSWERS.names()], limit_um=self._limit_um, is_retired=is_retired)
+        rejects = defaultdict(list)
+        for name in item.rejects:
+            rejects[numbering.kind_of(name)].append(name)
+        standings = [_standing(row, item.upkeep.get(row["tool"], Upkeep()), rejects) for row in latest.to_dicts()]
+        rows = latest[ANSWERS.names()].hstack(pl.DataFrame(standings, _STANDING, orient="row"))
+        tools = tool_table(rows.with_columns(pl.col("limit_um").fill_null(self._limit_um)))
         return Concluded(parts=[staging.put_table("tools", tools), staging.put_table(LATEST, latest)])
 
     def scores(self, tally: Tally) -> dict[str, Any]:
@@ -120,6 +146,17 @@ class WearRecorder:
             return []
         extent = Extent(rows["cut"][0], rows["cut"][-1], len(rows))
         return [self.scoring.staging.put_table(CUTS, rows[SCHEMA.names()].cast(SCHEMA), group=tool, extent=extent)]
+
+
+def _standing(latest: dict[str, Any], known: Upkeep, rejects: dict[str, list[str]]) -> tuple[Any, ...]:
+    """The columns of ``_STANDING``: what the tool's action rests on besides its latest cut's answers."""
+    shift, file = known.shift_at(latest["cut"]), latest["file"]
+    measured = {latest["last_measured_cut"]: latest["last_measured_um"]} | known.measured
+    cut = max((cut for cut in measured if cut is not None and known.shift_at(cut) == shift), default=None)
+    is_replaced = bool(re.fullmatch(records.RETIRED, latest["tool"])) or latest["cut"] < max(known.changes, default=0)
+    is_unread = any(numbering.is_later(name, than=file) for name in rejects.get(numbering.kind_of(file), []))
+    wear_um = None if cut is None else measured[cut]
+    return known.limit_um, cut, wear_um, latest["cut"] - shift, is_replaced, is_unread
 
 
 def _with_earlier(new: History, earlier: pl.DataFrame) -> History:

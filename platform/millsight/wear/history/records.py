@@ -1,19 +1,20 @@
 """The primary table of tools' history: each cut's answers, with what later runs need to know of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import polars as pl
 
 from millsight.artifacts.artifact import HISTORY, Part
-from millsight.artifacts.keys import content_key
+from millsight.artifacts.keys import content_key, key
 from millsight.artifacts.slices import Slice
 from millsight.artifacts.staging import Staging
 from millsight.tasks.work import WorkItem
 from millsight.wear.models.regression import COLUMNS
 from millsight.wear.signals.cuts import CutInfo, WearTransform
 from millsight.wear.signals.labels import Cut
+from millsight.wear.signals.upkeep import Upkeep
 
 CUTS, LATEST = f"{HISTORY}cuts", f"{HISTORY}latest"
 RETIRED = r"(.*) \(retired \d+\)"
@@ -26,6 +27,7 @@ ANSWERS = pl.Schema(
         "stage": pl.String(),
         "confidence": pl.Float64(),
         **dict.fromkeys(COLUMNS, pl.Float64()),
+        "extrapolated": pl.Boolean(),
         "label": pl.String(),
         "measured_um": pl.Float64(),
         "model": pl.String(),
@@ -42,7 +44,16 @@ SCHEMA = pl.Schema(
         "scored_with": pl.String(),
     }
 )
-_LATEST = pl.Schema({**ANSWERS, "digest": pl.String(), "first_cut": pl.Int64(), "part": pl.String()})
+_LATEST = pl.Schema(
+    {
+        **ANSWERS,
+        "digest": pl.String(),
+        "first_cut": pl.Int64(),
+        "last_measured_cut": pl.Int64(),  # by the labels
+        "last_measured_um": pl.Float64(),
+        "part": pl.String(),
+    }
+)
 _CUT_COST = 50_000
 
 
@@ -51,12 +62,31 @@ class ToolItem(WorkItem):
     slices: list[Slice[CutInfo]]
     about: list[Cut]
     """One for each slice."""
+    upkeep: Upkeep = field(default_factory=Upkeep)
+    since: int | None = None
+    """From this cut on, stored cuts are estimated again even if their files are gone."""
+
+    @property
+    def key(self) -> str:
+        return key(super().key, self.upkeep, self.since)
 
 
-def unit_of(tool: str, cuts: Sequence[tuple[Slice[CutInfo], Cut]], stored: tuple[Part, ...] = ()) -> WorkItem:
+def retired(tool: str, number: int) -> str:
+    return f"{tool} (retired {number})"
+
+
+def unit_of(
+    tool: str,
+    cuts: Sequence[tuple[Slice[CutInfo], Cut]],
+    upkeep: Upkeep,
+    stored: tuple[Part, ...] = (),
+    since: int | None = None,
+) -> ToolItem:
     """A table's slice is there once for each cut, so it leaves its list of them behind."""
     slices = [replace(piece, info=replace(piece.info, cuts=[])) if cut.in_table else piece for piece, cut in cuts]
-    return ToolItem(tool, slices, [cut for _, cut in cuts], _CUT_COST * len(cuts), stored=stored)
+    return ToolItem(
+        tool, slices, [cut for _, cut in cuts], _CUT_COST * max(len(cuts), 1), stored=stored, upkeep=upkeep, since=since
+    )
 
 
 def read_as(transform: WearTransform) -> str:
@@ -83,9 +113,14 @@ def latest(staging: Staging, parts: Sequence[Part], earlier: Sequence[Part]) -> 
     names = {part.name: part for part in parts if part.table == CUTS}
     known = staging.read((part for part in earlier if part.table == LATEST), _LATEST)
     known = known.filter(pl.col("part").is_in(list(names)))
-    first_cut = pl.col("cut").filter(pl.col("read_as").eq_missing(pl.last("read_as"))).min()
+    is_measured = pl.col("measured_um").is_not_null()
+    summary = {
+        "first_cut": pl.col("cut").filter(pl.col("read_as").eq_missing(pl.last("read_as"))).min(),
+        "last_measured_cut": pl.col("cut").filter(is_measured).last(),
+        "last_measured_um": pl.col("measured_um").filter(is_measured).last(),
+    }
     rows = [
-        staging.read([names[name]]).with_columns(first_cut=first_cut, part=pl.lit(name)).tail(1)[_LATEST.names()]
+        staging.read([names[name]]).with_columns(**summary, part=pl.lit(name)).tail(1)[_LATEST.names()]
         for name in names.keys() - set(known["part"])
     ]
     return pl.concat([known, *rows]).sort("tool", "cut")

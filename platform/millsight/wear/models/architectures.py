@@ -1,20 +1,33 @@
 """The wear task's models. The first is the default."""
 
 from millsight.arrays import Batch, Weights
-from millsight.config.architectures import CcaCnnConfig, CnnConfig, ForestConfig, ModelConfig, Range, Space
+from millsight.config.architectures import (
+    CcaCnnConfig,
+    CnnConfig,
+    ForestConfig,
+    ModelConfig,
+    Range,
+    Space,
+    WearForestConfig,
+)
 from millsight.training.architecture import Architecture, Estimator, ModelInfo
 from millsight.training.estimators import FOREST, THRESHOLDS
 from millsight.wear.models import stage_forests
+from millsight.wear.models.regression import FEWEST_MEASUREMENTS
 from millsight.wear.models.views import WholeCuts, Windows, cut_numbers, plain_statistics
 
 _FOREST_SPACE: Space = {"trees": [100, 200, 400], "min_leaf": Range(low=1, high=16, log=True)}
+_SPARE_TREES = 4
 _COUNTING = (
     "counting sees only the cut number. PHM2010's stages are defined by it, so there its stage score says nothing."
 )
 
 
 def _fit_stages(batch: Batch, info: ModelInfo[ForestConfig]) -> Weights:
-    return stage_forests.fit(batch, seed=info.config.seed, trees=info.config.trees, min_leaf=info.config.min_leaf)
+    """Where stages follow from the estimated wear, these forests only speak for cuts that have no estimate."""
+    is_spare = batch["by_wear"].all() and len(batch["y"]) >= FEWEST_MEASUREMENTS
+    trees = min(info.config.trees, _SPARE_TREES) if is_spare else info.config.trees
+    return stage_forests.fit(batch, seed=info.config.seed, trees=trees, min_leaf=info.config.min_leaf)
 
 
 def _on_windows(module: str, config: type[CnnConfig] = CnnConfig) -> Architecture:
@@ -48,8 +61,8 @@ ARCHITECTURES = {
     "forests": Architecture(
         WholeCuts(stage_forests.features, "default"),
         Estimator(_fit_stages, stage_forests.predict),
-        ForestConfig,
-        space=_FOREST_SPACE,
+        WearForestConfig,
+        space=_FOREST_SPACE | {"penalty": Range(low=0.002, high=0.2, log=True)},
     ),
     "forest": Architecture(WholeCuts(plain_statistics, "forest"), FOREST, ForestConfig, space=_FOREST_SPACE),
     "counting": Architecture(WholeCuts(cut_numbers, "counting"), THRESHOLDS, ModelConfig, caveat=_COUNTING),

@@ -1,4 +1,4 @@
-"""How a wear model weighs its candidates: by their errors on training tools that they were not fitted on."""
+"""A model of several parts: their weights side by side, and their shares by their errors on held-out tools."""
 
 import numpy as np
 

@@ -32,6 +32,8 @@ def fit(histories: Sequence[History], *, latest_start: int) -> Weights:
         "baseline": _quantile(baselines, 0.5),
         "least": np.where(keeps_its_sign, _quantile(np.abs(statistics), 0.01) / FAR, 0),
         "most": _quantile(np.abs(statistics), 0.99) * FAR,
+        "lowest": _quantile(statistics, 0),
+        "highest": _quantile(statistics, 1),
     }
 
 
@@ -41,12 +43,20 @@ def with_baseline(weights: Weights, history: History, *, latest_start: int) -> H
 
 
 def is_foreign(weights: Weights, history: History) -> NDArray[np.bool_]:
-    """For each cut, whether it is too unlike the training cuts to be judged, as when its unit is another."""
+    """For each cut, whether it is too blank or too unlike the training cuts to be judged, as in another unit."""
     if not weights:
         return np.zeros(len(history.cuts), bool)
     size = np.abs(history.statistics)
-    far_out = (size < weights["least"]) | (size > weights["most"])
-    return np.asarray(far_out.mean(axis=1) >= MANY)
+    far_out = ((size < weights["least"]) | (size > weights["most"]))[:, : history.signals]
+    return np.asarray((far_out.mean(axis=1) >= MANY) | (np.isnan(size[:, : history.signals]).mean(axis=1) > 1 - MANY))
+
+
+def is_beyond(weights: Weights, history: History) -> NDArray[np.bool_]:
+    """For each cut, whether a cutting condition, or most of its signals, lie outside all that training saw."""
+    values = history.statistics
+    outside = (values < weights.get("lowest", -np.inf)) | (values > weights.get("highest", np.inf))
+    signals, conditions = np.hsplit(outside, [history.signals])
+    return np.asarray((signals.mean(axis=1) > 0.5) | conditions.any(axis=1))
 
 
 def _quantile(rows: Floats, share: float) -> Floats:

@@ -47,7 +47,7 @@ def fit(batch: Batch, *, seed: int, trees: int = 200, min_leaf: int = 1) -> Weig
     for fold in inner_folds(len(codes), at_most=MOST_FOLDS):
         held = np.isin(tool, fold)
         for view, mistakes in zip(VIEWS, wrong, strict=True):
-            forest = grow(view, np.flatnonzero(~held), TRIAL_TREES)
+            forest = grow(view, np.flatnonzero(~held), min(trees, TRIAL_TREES))
             mistakes[held] = predict_forest(forest, _columns(x[held], view)).argmax(axis=1) != y[held]
     balanced_errors = np.average(wrong, axis=1, weights=1 / np.bincount(y)[y])
 

@@ -12,10 +12,11 @@ from millsight.errors import MillsightError
 from millsight.training.architecture import Classifier, ModelInfo, View
 from millsight.training.sampler import pick
 from millsight.wear.models.baseline import baseline_of
-from millsight.wear.models.regression import Method
+from millsight.wear.models.estimators import Method
 from millsight.wear.signals import samples
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.features import SAMPLE_WINDOWS, sample_starts, samples_at
+from millsight.wear.signals.labels import is_staged_by_wear
 from millsight.wear.signals.tool import STATISTICS, History
 
 if TYPE_CHECKING:
@@ -69,8 +70,9 @@ class WholeCuts(View):
     regression: Method | None
 
     def draw(self, rows: pl.DataFrame, info: ModelInfo[Any], quota: Ints, rng: np.random.Generator) -> Batch:
-        history = samples.from_table(rows, WearTransform(**info.transform))
-        batch = {"x": self.features(history), "y": history.stages, "id": np.arange(len(history.cuts))}
+        history = samples.from_table(rows, transform := WearTransform(**info.transform))
+        batch: Batch = {"x": self.features(history), "y": history.stages, "id": np.arange(len(history.cuts))}
+        batch["by_wear"] = np.isfinite(history.wear_um) & is_staged_by_wear(history, transform.wear_limit_um)
         return {name: array[history.stages >= 0] for name, array in batch.items()}
 
     def classify(self, history: History, info: ModelInfo[Any], classifier: Classifier) -> Floats:

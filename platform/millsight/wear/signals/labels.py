@@ -4,24 +4,31 @@ import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from millsight.arrays import Floats, Ints
 from millsight.errors import MillsightError, UnusableFileError
 from millsight.filesystems import storage
 from millsight.readers import read_table, read_wear_labels
 from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile, source_file
-from millsight.vocabulary import UNLABELLED
+from millsight.readers.wear import WearColumns
+from millsight.vocabulary import NORMAL, SEVERE, UNLABELLED
 from millsight.wear.signals import numbering
+from millsight.wear.signals.tool import History
 
 _PHM_CUT = re.compile(r"c_(\d+)_(\d+)\.", re.IGNORECASE)
 _PHM_WEAR_TABLE = re.compile(r"(c\d+)_wear\.", re.IGNORECASE)
 _PHM_LAST_CUTS = (50, 175)
 """Of the initial and the normal stage, as the wear paper has them."""
-_MOST_WEAR_UM = 20_000
+
+type Row = dict[str, Any]
+"""Of ``read_wear_labels``."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,10 @@ class Cut:
     """It is a row of a table of statistics, so its file's name says nothing of it."""
     row: int = 0
     """Of the slice that holds it."""
+    life: float | None = None
+    """Its tool's, in cuts."""
+    limit_um: float | None = None
+    """Its tool's own."""
 
 
 def is_wear_table(name: str) -> bool:
@@ -86,54 +97,90 @@ def _without_copies(names: list[str], digests: dict[str, str]) -> list[str]:
     return [name for name in names if originals[digests.get(name, name)] == name]
 
 
-def stage_of_wear(wear_um: float | None, *, limit_um: float) -> int:
-    return UNLABELLED if wear_um is None else (wear_um >= limit_um / 3) + (wear_um >= limit_um)
+def stage_edges(limit_um: float) -> Floats:
+    """The wear at which the normal and the severe stage begin."""
+    return np.array([limit_um / 3, limit_um])
 
 
-def measurements(file: SourceFile) -> list[dict[str, Any]]:
-    """The rows of a table of measured wear. An instrument's overload value, such as 9.9E+37, is refused."""
-    rows = read_wear_labels(file)
-    if len(wild := rows["wear_um"].filter(rows["wear_um"] > _MOST_WEAR_UM)):
-        raise MillsightError(f"{file.name} gives a wear of {wild[0]:g} µm, which no tool has. Correct it or blank it.")
-    return rows.to_dicts()
+def stages_of_wear(wear_um: Floats, *, limit_um: float) -> Ints:
+    return np.where(np.isnan(wear_um), UNLABELLED, np.digitize(wear_um, stage_edges(limit_um)))
 
 
-def from_file(cuts: list[Cut], url: str) -> tuple[list[Cut], set[str]]:
-    """Take wear from a labels file, whose rows may also set a file's tool and cut. Also gives every file it names."""
-    rows = measurements(source_file(url))
+def is_staged_by_wear(history: History, limit_um: float) -> bool:
+    """Whether its measured cuts have the stages of their wear, as PHM2010's do not. Its own limit prevails."""
+    stages = stages_of_wear(history.wear_um, limit_um=history.upkeep.limit_um or limit_um)
+    return bool(((stages == history.stages) | np.isnan(history.wear_um)).all())
+
+
+def labelled(cut: Cut, row: Row | None) -> Cut:
+    """With what a row of labels says of it."""
+    if row is None:
+        return cut
+    known = {name: row[name] for name in ("cut", "wear_um", "life", "limit_um") if row[name] is not None}
+    if row["worn"] is not None and row["wear_um"] is None:
+        known["stage"] = SEVERE if row["worn"] else NORMAL
+    return replace(cut, **known) if any(getattr(cut, name) != value for name, value in known.items()) else cut
+
+
+def with_stages(cuts: list[Cut], *, limit_um: float) -> list[Cut]:
+    """One tool's cuts, staged by their wear unless they have a stage. A tool's life stands in for its wear."""
+    life = next((cut.life for cut in cuts if cut.life), 0)
+    within = [at for at, cut in enumerate(cuts) if 0 < cut.cut <= life]
+    if within and all(cut.wear_um is None for cut in cuts):
+        cuts, last = cuts.copy(), within[-1]
+        cuts[last] = replace(cuts[last], wear_um=limit_um * (cuts[last].cut / life))
+    stages = stages_of_wear(np.array([cut.wear_um for cut in cuts], float), limit_um=limit_um).tolist()
+    return [replace(cut, stage=new) if cut.stage < 0 <= new else cut for cut, new in zip(cuts, stages, strict=True)]
+
+
+def from_file(cuts: list[Cut], url: str, columns: WearColumns) -> tuple[list[Cut], set[str]]:
+    """Take labels from a file, whose rows may also set a file's tool and cut. Also gives every file it names.
+
+    A row that names only a tool is of its last cut, when it was removed. If it was then unworn, so were all its cuts.
+    """
+    rows = read_wear_labels(source_file(url), columns).to_dicts()
     by_file = {row["file"]: row for row in rows if row["file"]}
-    by_number = {(row["tool"], row["cut"]): row for row in rows}
+    numbered = [row for row in rows if row["tool"] and (row["cut"] is not None or not row["file"])]
+    by_number = {
+        (name, row["cut"]): row for spell in (str.casefold, str) for row in numbered for name in [spell(row["tool"])]
+    }
     is_table = len({cut.file for cut in cuts}) < len(cuts)
     own = {} if is_table else by_file
     renamed = _renamed(cuts, own, url)
-    matches = [
-        own.get(cut.file) or by_number.get((tool, cut.cut)) or by_number.get((cut.tool, cut.cut))
-        for cut, tool in zip(cuts, renamed, strict=True)
-    ]
-    if not any(matches):
+    last = {tool: cut.cut for cut, tool in sorted(zip(cuts, renamed, strict=True), key=lambda pair: pair[0].cut)}
+
+    def rows_of(cut: Cut, tool: str) -> tuple[Row | None, Row | None]:
+        """The tool's, and the cut's own."""
+        spellings = tool, cut.tool, tool.casefold()
+        whole, single = (
+            next(filter(None, (by_number.get((name, at)) for name in spellings)), None) for at in (None, cut.cut)
+        )
+        if whole and cut.cut != last[tool]:
+            whole = whole | {"wear_um": None, "worn": None if whole["worn"] else whole["worn"]}
+        return whole, own.get(cut.file) or single
+
+    matches = list(map(rows_of, cuts, renamed, strict=True))
+    if not any(map(any, matches)):
         raise MillsightError(
             f"No row of {url} matches a cut. Its `file` is relative to SOURCE, like {cuts[0].file}, "
             f"which is cut {cuts[0].cut} of tool {cuts[0].tool}."
         )
-    known = ({name: row[name] for name in ("cut", "wear_um") if row and row[name] is not None} for row in matches)
-    labelled = [replace(cut, tool=tool, **values) for cut, tool, values in zip(cuts, renamed, known, strict=True)]
-    return labelled, set(by_file)
+    found = zip(cuts, renamed, matches, strict=True)
+    return [reduce(labelled, pair, replace(cut, tool=tool)) for cut, tool, pair in found], set(by_file)
 
 
-def for_stored_numbers(cuts: list[Cut], url: str | None, *, limit_um: float) -> list[Cut]:
-    """Look wear up again, for cuts whose tool or number in the history is not the one that their files suggest."""
+def for_stored_numbers(cuts: list[Cut], url: str | None, columns: WearColumns, *, limit_um: float) -> list[Cut]:
+    """Look labels up again, for cuts whose tool or number in the history is not the one that their files suggest."""
     if not url or is_wear_table(url):
         return cuts
-    rows = measurements(source_file(url))
-    wear = {row["file"] or (row["tool"], row["cut"]): row["wear_um"] for row in rows}
-    found = (wear.get(cut.file, wear.get((cut.tool, cut.cut))) for cut in cuts)
-    return [
-        replace(cut, wear_um=wear_um, stage=stage_of_wear(wear_um, limit_um=limit_um))
-        for cut, wear_um in zip(cuts, found, strict=True)
-    ]
+    labels = read_wear_labels(source_file(url), columns).to_dicts()
+    rows = {row["file"] or (row["tool"], row["cut"]): row | {"cut": None} for row in labels}
+    bare = (replace(cut, wear_um=None, stage=UNLABELLED) for cut in cuts)
+    found = [labelled(cut, rows.get(cut.file) or rows.get((cut.tool, cut.cut))) for cut in bare]
+    return with_stages(found, limit_um=limit_um)
 
 
-def _renamed(cuts: list[Cut], rows: dict[str, dict[str, Any]], url: str) -> list[str]:
+def _renamed(cuts: list[Cut], rows: dict[str, Row], url: str) -> list[str]:
     """Each cut's tool. Rows may rename a folder as a whole; to split or renumber it they must cover all its files."""
     stated = [(cut, rows.get(cut.file, {})) for cut in cuts]
     names, renumbered = defaultdict(set), set()

@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from natsort import natsorted
+
 from millsight.errors import UnusableFileError
 
 _HIGHEST_COUNTER = 100_000
@@ -50,6 +52,19 @@ def number(names: list[str], usable: set[str]) -> tuple[dict[str, int], bool]:
         if numbers := _counters(cuts, stamp):
             return dict(zip(cuts, numbers, strict=True)), False
     return {name: place for place, name in enumerate(ordered, 1)}, True
+
+
+def kind_of(name: str) -> str:
+    """What the files of one tool's cuts have in common: their folder, and all of the name but digits and endings."""
+    return str(PurePosixPath(name).with_name(re.sub(r"\d+", "0", _base(name)).partition(".")[0] or "0"))
+
+
+def is_later(name: str, *, than: str) -> bool:
+    """Of two files of one kind. Where their dates leave a doubt, it may be."""
+    with suppress(UnusableFileError):
+        numbers, _ = number(natsorted({name, than}), {name, than})
+        return numbers.get(name, 0) >= numbers.get(than, 0)
+    return True
 
 
 def _base(name: str) -> str:

@@ -7,6 +7,7 @@ from millsight.artifacts.columns import ragged
 from millsight.vocabulary import STAGES, UNLABELLED
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.tool import History
+from millsight.wear.signals.upkeep import Upkeep
 
 
 def to_table(history: History) -> pl.DataFrame:
@@ -22,7 +23,7 @@ def to_table(history: History) -> pl.DataFrame:
             "statistics": pl.Series(history.statistics).arr.to_list(),
             "windows": ragged(windows, np.float32),
         }
-    )
+    ).with_columns(limit_um=pl.lit(history.upkeep.limit_um, pl.Float64))
 
 
 def from_table(rows: pl.DataFrame, transform: WearTransform) -> History:
@@ -36,4 +37,6 @@ def from_table(rows: pl.DataFrame, transform: WearTransform) -> History:
         windows=[cut.to_numpy().reshape(features, -1) for cut in rows["windows"]] if features else [],
         wear_um=rows["wear_um"].to_numpy(),
         stages=np.array([STAGES.index(stage) if stage else UNLABELLED for stage in rows["stage"]]),
+        conditions=transform.conditions,
+        upkeep=Upkeep(limit_um=rows.get_column("limit_um", default=[None])[0]),
     )

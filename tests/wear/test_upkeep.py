@@ -1,0 +1,133 @@
+"""Measurements, tool changes and limits: given once, kept with the results, and heeded by every answer."""
+
+import shutil
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import millsight
+
+ESTIMATES = ["cut", "stage", "wear_um", "wear_low_um", "wear_high_um", "cuts_left"]
+
+
+def measured(*rows):
+    return pl.DataFrame(rows, {"tool": pl.String, "cut": pl.Int64, "wear_um": pl.Float64}, orient="row")
+
+
+def tool(outcome, name="A"):
+    return outcome.table("tools").row(by_predicate=pl.col("tool") == name, named=True)
+
+
+@pytest.fixture
+def cuts(table_of):
+    return table_of("A").drop("wear_um")
+
+
+@pytest.fixture
+def score(shop_model, tmp_path):
+    return lambda source, into="results", **options: millsight.score(shop_model, source, tmp_path / into, **options)
+
+
+@pytest.mark.parametrize("order", ["with the cuts", "afterwards", "when the cuts are gone", "before the later cuts"])
+def test_a_measurement_gives_the_same_answers_whenever_it_comes(score, shop_model, cuts, tmp_path, order):
+    (source := tmp_path / "cuts").mkdir()
+    given = measured(("a", 10, 150))
+    cuts[: 12 if order == "before the later cuts" else 20].write_csv(source / "1.csv")
+    score(source, measurements=given if order in ("with the cuts", "before the later cuts") else None)
+    cuts[12:20].write_csv(source / "2.csv")
+    if order == "when the cuts are gone":
+        shutil.rmtree(source)
+        source.mkdir()
+    found = score(source, measurements=None if order == "before the later cuts" else given).table("cuts")
+    expected = millsight.load(shop_model).predict(cuts[:20], measurements=given)
+    assert_frame_equal(found[ESTIMATES], expected[ESTIMATES])
+    assert found["wear_um"][9] == 150 < found["wear_um"][10]
+
+
+def test_a_blank_withdraws_a_measurement_and_labels_correct_nothing(score, cuts):
+    plain = score(cuts).table("cuts")[ESTIMATES]
+    assert tool(score(cuts, measurements=measured(("A", 10, 150))))["last_measured_um"] == 150
+    assert_frame_equal(score(cuts, measurements=measured(("A", 10, None))).table("cuts")[ESTIMATES], plain)
+    assert_frame_equal(score(cuts, labels=measured(("A", 10, 150))).table("cuts")[ESTIMATES], plain)
+
+
+def test_a_cut_whose_wear_was_given_is_no_test(score, cuts):
+    labels = measured(("A", 10, 150), ("A", 11, 400))
+    outcome = score(cuts, labels=labels, measurements=labels[:1])
+    assert outcome.metrics["wear_mae_um"] == pytest.approx(400 - outcome.table("cuts")["wear_um"][10])
+
+
+@pytest.mark.parametrize("option", ["measurements", "labels"])
+@pytest.mark.parametrize("cut", [5, 10, 11])
+def test_a_tool_measured_over_its_limit_is_changed(score, cuts, option, cut):
+    assert tool(score(cuts[:10]))["action"] == "keep"
+    cut = min(cut, 10) if option == "labels" else cut
+    assert tool(score(cuts[:10], **{option: measured(("A", cut, 320))}))["action"] == "change now"
+
+
+def test_a_tool_whose_latest_cuts_cannot_be_read_is_not_kept(wear_model, cutters, tmp_path):
+    (source := tmp_path / "cuts/t").mkdir(parents=True)
+    for cut in range(1, 7):
+        shutil.copy(cutters / f"c6/c6/c_6_{cut:03}.csv", source / f"{cut}.csv")
+    actions = []
+    for broken in (2, 7):
+        (source / f"{broken}.csv").write_text("")
+        actions.append(tool(millsight.score(wear_model, source.parent, tmp_path / "results"), "t")["action"])
+    assert actions == ["keep", "check the signals"]
+
+
+def test_a_blank_row_has_no_estimate(score, cuts):
+    found = tool(score(pl.concat([cuts[:5], cuts[5:6]["tool", "cut"]], how="diagonal")))
+    assert (found["cut"], found["wear_um"], found["action"]) == (6, None, "check the signals")
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_tool_change_starts_a_fresh_history(score, cuts, table_of, is_late):
+    fresh = table_of("B").drop("wear_um")[:8]
+    both = pl.concat([cuts, fresh.with_columns(tool=pl.lit("A"), cut=pl.col("cut") + 40)])
+    if is_late:
+        assert tool(score(both))["wear_um"] > 120  # it has worn 66 µm
+    outcome = score(both, tool_changes=pl.DataFrame({"tool": "A", "cut": [41]}), measurements=measured(("A", 40, 330)))
+    alone = score(fresh, "alone").table("cuts")
+    assert_frame_equal(outcome.table("cuts")[40:, ESTIMATES[1:]], alone[ESTIMATES[1:]])
+    assert (tool(score(both))["action"], tool(outcome)["last_measured_um"]) == ("keep", None)
+
+
+def test_in_a_dataset_each_life_is_a_tool(shop, tmp_path):
+    one_holder = shop.with_columns(tool=pl.lit("T"), cut=pl.int_range(1, pl.len() + 1))[:65]
+    changes = pl.DataFrame({"tool": "T", "cut": [31]})
+    samples = millsight.preprocess("wear", one_holder, tmp_path / "dataset", tool_changes=changes).table("samples")
+    spans = samples.group_by("group").agg(pl.min("cut").alias("first"), pl.max("cut")).sort("group")
+    assert spans.rows() == [("T", 1, 35), ("T (retired 1)", 1, 30)]
+
+
+def test_a_retired_tools_measurements_stay_with_it(score, cuts, table_of):
+    given = measured(("A", 5, 320), ("A", 30, 340))
+    score(cuts, measurements=given[:1])
+    fresh = table_of("B").drop("wear_um").with_columns(tool=pl.lit("A"))
+    for count in (8, 30):
+        outcome = score(fresh[:count], measurements=given)
+        assert [tool(outcome, name)["last_measured_um"] for name in ("A", "A (retired 1)")] == [None, 340]
+
+
+def test_each_tool_has_its_limit_and_the_most_doubtful_is_measured_next(score, table_of, tmp_path):
+    source = pl.concat(table_of(name)[:20] for name in "ABC").drop("wear_um")
+    score(source, measurements=pl.DataFrame({"tool": ["A", "B"], "limit_mm": [0.1, 0.17]}))
+    tools = score(source, report=True).table("tools").sort("tool")
+    assert tools["limit_um", "measure_next"].rows() == [(100, False), (170, True), (300, False)]
+    assert tools[[0, 2]]["stage", "action"].rows() == [("severe", "change now"), ("normal", "keep")]
+    assert "B is most worth measuring next" in (tmp_path / "results/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (measured(("Z", 3, 100)), "name Z, and the tools are A"),
+        (measured(("A", 3, 0.21)), "must be millimetres"),
+        (pl.DataFrame({"tool": ["A"], "wear_um": [100]}), "need the columns tool,cut,wear_um"),
+    ],
+)
+def test_wrong_measurements_are_refused(score, cuts, given, message):
+    with pytest.raises(millsight.MillsightError, match=message):
+        score(cuts, measurements=given)
