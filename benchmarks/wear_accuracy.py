@@ -83,7 +83,7 @@ def held_out(training: list[History], tool: History, *, limit_um: float, every: 
         at="cut", last="truth", rate=pl.col("truth").diff() / pl.col("cut").diff()
     )
     rows = rows.join_asof(readings, left_on="cut", right_on="at")
-    truth, left = pl.col("truth"), (worn[0] if len(worn) else 0) - pl.col("cut")
+    truth, left = pl.col("truth"), (int(worn[0]) if len(worn) else 0) - pl.col("cut")
 
     def scores(estimates: pl.DataFrame) -> dict[str, pl.Expr]:
         wear, low, high, life = (pl.lit(estimates[name]) for name in estimates.columns[:4])
