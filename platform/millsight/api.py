@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import wraps
 from inspect import signature
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -44,6 +45,8 @@ def _taking_tables[**P, R](command: Callable[P, R]) -> Callable[P, R]:
 
             def as_path(name: str, value: Any) -> Any:
                 if not hasattr(value, "__arrow_c_stream__") and not hasattr(value, "collect_schema"):
+                    if name in _READ and not isinstance(value, str | PathLike | None):
+                        raise UsageError(f"{name} must be a path, or a pandas, Polars or Arrow table.")
                     return value
                 if name not in _READ or (name, command.__name__) == ("labels", "label"):
                     raise UsageError(f"{name} cannot be a table.")

@@ -63,6 +63,7 @@ def table(*rows):
     schema = {"tool": pl.String, "cut": pl.Int64, "stage": pl.String} | dict.fromkeys(COLUMNS, pl.Float64)
     cuts = pl.DataFrame([(*row, *[None] * (len(schema) - len(row))) for row in rows], schema, orient="row")
     known = {"last_measured_um": pl.lit(None, pl.Float64), "is_replaced": False, "is_unread": False}
+    known |= {"label": pl.lit(None, pl.String), "measured_um": pl.lit(None, pl.Float64)}
     return cuts.with_columns(confidence=0.9, limit_um=150.0, age="cut", **known)
 
 

@@ -29,6 +29,7 @@ def preprocess(tmp_path):
         (lambda t: t.rename({"cut": "run", "wear_um": "y"}), {"cut_column": "Run", "wear_column": "y"}),
         (lambda t: t.to_pandas().set_index(["tool", "cut"]), {}),
         (lambda t: t.to_arrow(), {}),
+        (lambda t: t.with_columns(pl.when(pl.col("cut") == 1).then("tool")), {}),
         (lambda t: t.lazy(), {}),
     ],
 )
@@ -40,7 +41,7 @@ def test_every_form_of_a_table_gives_one_dataset(preprocess, shop, change, optio
 
 def test_tables_with_no_cut_numbers_follow_one_another(preprocess, shop, tmp_path):
     (source := tmp_path / "tables").mkdir()
-    for name, rows in {"day1": shop[:10], "day2": shop[5:30], "day2 copy": shop[5:30]}.items():
+    for name, rows in {"31.01.2026": shop[:10], "01.02.2026": shop[5:30], "02.02.2026": shop[5:30]}.items():
         rows.drop("cut").write_csv(source / f"{name}.csv")
     assert preprocess(source).table("samples")["cut", "wear_um"].rows() == shop[:30]["cut", "wear_um"].rows()
 
@@ -53,8 +54,15 @@ def test_a_partly_blank_column_loses_no_cut(preprocess, shop, shop_model):
 
 
 def test_a_voltage_called_vb_is_no_wear(preprocess, shop):
-    found = preprocess(shop.drop("wear_um").with_columns(va=230.0, vb=231.0))
-    assert (found.manifest.settings["names"][-1], found.table("samples")["wear_um"].count()) == ("vb", 0)
+    found = preprocess(shop.drop("wear_um").with_columns(va=230.0, vb=231.0, vc=229.0, edge_1=-3.0, limit=0))
+    assert found.manifest.settings["names"][3:] == ["va", "vb", "vc", "edge_1", "limit"]
+    beside_a_speed = preprocess(shop.rename({"wear_um": "VB"}).with_columns(Vc=180.0), "other")
+    assert beside_a_speed.manifest.settings["names"] == [*SIGNALS, "vc"]
+
+
+def test_one_wear_on_all_of_a_tools_cuts_is_that_at_removal(preprocess, shop):
+    samples = preprocess(shop.with_columns(WEAR.last().over("tool"))).table("samples")
+    assert samples.drop_nulls("wear_um")["cut"].to_list() == [30, 35, 40, 45, 50]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +71,7 @@ def test_a_voltage_called_vb_is_no_wear(preprocess, shop):
         (lambda t: t.with_columns(WEAR / 1000), {}, "must be millimetres"),
         (lambda t: t.with_columns(vb=WEAR, vb_max=WEAR + 9).drop("wear_um"), {}, "name one with --wear-column"),
         (lambda t: t, {"columns": "force_max,wear_um"}, "cannot be an input"),
+        (lambda t: t.with_columns(verschleiss=WEAR / 1000), {}, "--exclude verschleiss"),
         (lambda t: t, {"wear_column": "flank"}, "--wear-column names 'flank'"),
         (lambda t: t, {"conditions": "feed"}, "no column 'feed'"),
     ],

@@ -123,7 +123,7 @@ def test_each_tool_has_its_limit_and_the_most_doubtful_is_measured_next(score, t
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (measured(("Z", 3, 100)), "name Z, and the tools are A"),
+        (measured(("A", 3, 120), ("A", 30, 0.32)), "row 2 has a wear of under 1 µm"),
         (measured(("A", 3, 0.21)), "must be millimetres"),
         (pl.DataFrame({"tool": ["A"], "wear_um": [100]}), "need the columns tool,cut,wear_um"),
     ],
@@ -131,3 +131,34 @@ def test_each_tool_has_its_limit_and_the_most_doubtful_is_measured_next(score, t
 def test_wrong_measurements_are_refused(score, cuts, given, message):
     with pytest.raises(millsight.MillsightError, match=message):
         score(cuts, measurements=given)
+
+
+def test_a_running_log_of_measurements_never_stops_the_night(score, cuts):
+    assert tool(score(cuts, measurements=measured()))["last_measured_um"] is None
+    assert "name Z, which changed nothing" in score(cuts, measurements=measured(("Z", 3, 100))).notes[0]
+    assert tool(score(cuts, measurements=measured(("A", 9, 100), ("A", 9, 110))))["last_measured_um"] == 110
+
+
+def test_one_flute_over_the_limit_is_enough(score, cuts):
+    flutes = pl.DataFrame({"tool": "A", "cut": [5, 9], "flute_1_um": [80, 450], "flute_2_um": [70, None]})
+    assert tool(score(cuts[:10], measurements=flutes))["action"] == "change now"
+
+
+def test_a_low_measurement_gives_no_endless_life(score, cuts):
+    found = tool(score(cuts[:30], measurements=measured(("A", 30, 12))))
+    assert found["extrapolated"]
+    assert 20 < found["cuts_left"] <= found["cuts_left_high"] < 100
+
+
+def test_a_removal_reading_that_comes_late_is_the_old_tools(score, cuts, table_of):
+    score(cuts)
+    score(fresh := table_of("B").drop("wear_um").with_columns(tool=pl.lit("A"))[:5])
+    outcome = score(fresh, measurements=measured(("A", 40, 335)))
+    assert (tool(outcome)["action"], tool(outcome, "A (retired 1)")["last_measured_um"]) == ("keep", 335)
+
+
+def test_a_mistyped_tool_change_can_be_put_right(score, cuts):
+    wrong = score(cuts, tool_changes=pl.DataFrame({"tool": "A", "cut": [160]}))
+    assert (tool(wrong)["action"], "cut 160 of A" in wrong.notes[0]) == ("change now", True)
+    right = score(cuts, tool_changes=pl.DataFrame({"tool": "A", "cut": [16]}))
+    assert right.manifest.details["upkeep"]["A"]["changes"] == [16]

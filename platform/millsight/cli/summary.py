@@ -68,7 +68,7 @@ def _output(stored: Artifact) -> Iterator[RenderableType]:
 
 def _answers(stored: Artifact) -> Iterator[RenderableType]:
     name, shown = {
-        "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "last_measured_um", "action"]),
+        "wear": ("tools", ["tool", "cut", "stage", "wear_um", "cuts_left", "last_measured_um", "limit_um", "action"]),
         "state": ("machines", _MACHINE_COLUMNS),
     }[stored.manifest.task]
     rows = stored.table(name)

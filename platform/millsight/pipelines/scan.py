@@ -206,4 +206,5 @@ def nothing_usable(source: str, rejects: dict[str, str]) -> MillsightError:
 
 
 def no_label_on_data(settings: SourceSettings) -> MillsightError:
-    return MillsightError(f"No label in {settings.labels or settings.status_column} falls on data.")
+    given = " that is not also among the measurements" * bool(getattr(settings, "measurements", None))
+    return MillsightError(f"No label in {settings.labels or settings.status_column} falls on data{given}.")

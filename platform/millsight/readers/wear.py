@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import polars as pl
 
@@ -16,11 +16,12 @@ from millsight.readers.tables import numbers_of, read_text_table
 
 _KEYS = {key: re.compile(rf"{key}_?(?:id|no|nr|number|name)?") for key in ("tool", "cut")}
 _UNIT = r"(?:_(?:um|mm))?"
-_WEAR = re.compile(rf"(?:(?:flank_|tool_)?wear|vb)(?:_?(?:max|mean|avg))?{_UNIT}")
+_WEAR = re.compile(rf"(?:(?:flank|tool)?_?wear|vb_?[bcn]?)(?:_?(?:max|mean|avg|measured))?{_UNIT}")
 _FLUTE = re.compile(rf"(?:(?:wear|vb)_?)?(?:flute|blade|edge|tooth|insert|wear|vb)_?\d+(?:_wear)?{_UNIT}")
-_SENSOR_VB = re.compile(r"v[ac](?:_\w+)?|vb_(?:rms|var|std|kurt\w*|skew\w*)")
-"""Beside one of these, ``vb`` is a voltage or a vibration."""
 _LIMIT = re.compile(rf"(?:wear_)?limit{_UNIT}")
+_EITHER = re.compile(r"limit|(?:blade|edge|tooth|insert)_?\d+")
+"""These are labels in a table of labels, and signals in one of statistics."""
+_SPREAD_OF_VB = re.compile(r"vb_(?:rms|var|std|kurt\w*|skew\w*)")
 _LIFE = re.compile(r"(?:tool_)?life(?:_cuts)?")
 _NO_STATISTIC = re.compile(r"tool|cut|file|stage|label|rul|remaining_\w+|cuts_left|(?:\w+_)?wear(?:_\w+)?")
 _WORN = {"worn": True, "dull": True, "unworn": False, "not worn": False, "sharp": False, "new": False}
@@ -28,6 +29,8 @@ _YES = {"1": True, "1.0": True, "yes": True, "true": True, "0": False, "0.0": Fa
 _MOST_MM, _LEAST_UM = 2, 10
 """No tool wears past the first in millimetres, and nobody measures only below the second in micrometres."""
 _MOST_WEAR_UM = 20_000
+
+type Kind = Literal["statistics", "labels", "measurements"]
 
 
 @dataclass(frozen=True)
@@ -56,30 +59,37 @@ class WearTable:
     cells: pl.DataFrame
     """As text, with the columns ``tool`` and ``cut`` under those names."""
     named_wear: list[str]
+    kind: Kind
 
     @classmethod
-    def read(cls, file: SourceFile, columns: WearColumns) -> Self:
+    def read(cls, file: SourceFile, columns: WearColumns, kind: Kind = "statistics") -> Self:
         layout, cells = read_text_table(file)
         label_tables.check_no_rivals(cells, r"file|tool|cut|wear_[um]m")
         cells = cells.drop(names.present(columns.exclude, cells.columns))
         keys = {name: key for key, name in columns.keys_in(cells.columns).items() if name != key}
         cells = cells.drop(keys.values(), strict=False).rename(keys)
-        return cls(layout, cells, names.present(columns.wear, cells.columns))
+        if "tool" in cells:
+            cells = cells.with_columns(_tool_names(cells["tool"], may_be_merged="file" not in cells))
+        return cls(layout, cells, names.present(columns.wear, cells.columns), kind)
+
+    def _named(self, *patterns: re.Pattern[str]) -> list[str]:
+        found = (name for name in self.cells.columns if any(pattern.fullmatch(name) for pattern in patterns))
+        return [name for name in found if self.kind != "statistics" or not _EITHER.fullmatch(name)]
 
     @cached_property
     def wear_columns(self) -> list[str]:
-        """Those that look like measured wear."""
-        is_sensor = any(map(_SENSOR_VB.fullmatch, self.cells.columns))
-        found = (name for name in self.cells.columns if _WEAR.fullmatch(name) or _FLUTE.fullmatch(name))
-        found = (name for name in found if not (is_sensor and re.fullmatch(r"vb(?:_?\d+|_max|_mean|_avg)?", name)))
+        """Those that look like measured wear. With ``va`` and ``vc``, or a spread of its own, ``vb`` is a sensor."""
+        is_sensor = {"va", "vc"} <= {name.partition("_")[0] for name in self.cells.columns} or self._named(
+            _SPREAD_OF_VB
+        )
+        found = (name for name in self._named(_WEAR, _FLUTE) if not (is_sensor and name.startswith("vb")))
         return list(dict.fromkeys([*self.named_wear, *found]))
 
     @property
     def other_columns(self) -> list[str]:
         """Those that neither tell a row's place nor give its label away."""
-        kinds = (_NO_STATISTIC, _LIMIT, _LIFE, names.INDEX, names.TIME)
-        others = (name for name in self.cells.columns if name not in (*self.wear_columns, self._worn_column))
-        return [name for name in others if not any(kind.fullmatch(name) for kind in kinds)]
+        unfit = self._named(_NO_STATISTIC, _LIMIT, _LIFE, names.INDEX, names.TIME)
+        return [name for name in self.cells.columns if name not in (*unfit, *self.wear_columns, self._worn_column)]
 
     def labels(self) -> pl.DataFrame:
         """For each row ``file``, ``tool``, ``cut``, ``wear_um``, ``worn``, ``life`` and ``limit_um``, or null."""
@@ -92,10 +102,8 @@ class WearTable:
             cut=cut.cast(pl.Int64),
             wear_um=self._wear(cells["tool"]),
             worn=self._worn(),
-            life=next((numbers_of(cells[name], self.layout) for name in cells.columns if _LIFE.fullmatch(name)), None),
-            limit_um=next(
-                (self._micrometres([name]).to_series() for name in cells.columns if _LIMIT.fullmatch(name)), None
-            ),
+            life=next((numbers_of(cells[name], self.layout) for name in self._named(_LIFE)), None),
+            limit_um=next((self._micrometres([name]).to_series() for name in self._named(_LIMIT)), None),
         ).cast({"wear_um": pl.Float64, "worn": pl.Boolean, "life": pl.Float64, "limit_um": pl.Float64})
         refuse(labels["limit_um"] == 0, "has a limit of 0")
         is_one_life = pl.col("life").drop_nulls().n_unique().over("tool") == 1  # or else it is some counter
@@ -120,7 +128,7 @@ class WearTable:
         return worn
 
     def _wear(self, tools: pl.Series) -> pl.Series | None:
-        """Of several flutes the most worn counts, and only where all of the tool's flutes were measured."""
+        """Of several flutes the most worn counts. Only a measurement may lack some of its tool's flutes."""
         found = [name for name in self.named_wear or self.wear_columns if name != self._worn_column]
         whole = [name for name in found if not self.named_wear and not _FLUTE.fullmatch(name)]
         whole = [name for name in whole if name in ("wear_um", "wear_mm")][:1] or whole
@@ -130,7 +138,13 @@ class WearTable:
             return None
         flutes = self._micrometres(whole or found)
         is_skipped = pl.any_horizontal(pl.all().is_null() & pl.all().is_not_null().any().over(pl.lit(tools)))
-        return flutes.select(pl.when(~is_skipped).then(pl.max_horizontal(pl.all()))).to_series()
+        counts = ~is_skipped | (self.kind == "measurements")
+        wear = flutes.select(pl.when(counts).then(pl.max_horizontal(pl.all()))).to_series().rename("wear")
+        value, by_tool = pl.col("wear"), pl.lit(tools)
+        is_odd = (value.cum_max().over(by_tool) >= _LEAST_UM) | (value.max().over(by_tool) < _MOST_MM)
+        in_mm = wear.to_frame().select(value.is_between(0, _MOST_MM / 2, "none") & is_odd).to_series()
+        refuse(in_mm, "has a wear of under 1 µm, which must be millimetres")
+        return wear
 
     def _micrometres(self, columns: list[str]) -> pl.DataFrame:
         """Where no unit is stated, the size of the numbers tells it."""
@@ -155,11 +169,23 @@ class WearTable:
         return next((unit for unit in stated if unit in ("um", "mm")), "")
 
 
-def read_wear_labels(file: SourceFile, columns: WearColumns | None = None, *, content: str = "labels") -> pl.DataFrame:
-    """The distinct rows of ``WearTable.labels``. Each names a file, a tool's cut, or a tool."""
-    with label_tables.naming(file, content):
-        table = WearTable.read(file, columns or WearColumns())
-        label_tables.require_rows(table.cells)
+def _tool_names(tools: pl.Series, *, may_be_merged: bool) -> pl.Series:
+    """pandas writes whole numbers as 3.0 beside a blank, and merged cells name each tool only in its first row."""
+    if tools.str.contains(r"^\d+\.0$").all():
+        tools = tools.str.strip_suffix(".0")
+    is_merged = may_be_merged and 2 * tools.count() <= len(tools) and tools.drop_nulls().is_unique().all()
+    return tools.forward_fill() if is_merged else tools
+
+
+def read_wear_labels(file: SourceFile, columns: WearColumns | None = None, *, kind: Kind = "labels") -> pl.DataFrame:
+    """The distinct rows of ``WearTable.labels``. Each names a file, a tool's cut, or a tool.
+
+    Measurements are a running log: there may be none yet, and a later row replaces an earlier one.
+    """
+    with label_tables.naming(file, kind):
+        table = WearTable.read(file, columns or WearColumns(), kind)
+        if kind == "labels":
+            label_tables.require_rows(table.cells)
         labels = table.labels()
         says_nothing = not table.wear_columns and not labels["worn", "life", "limit_um"].count().sum_horizontal().item()
         if says_nothing or not {"file", "tool"} & set(table.cells.columns):
@@ -168,6 +194,8 @@ def read_wear_labels(file: SourceFile, columns: WearColumns | None = None, *, co
         is_of_a_cut = labels["wear_um"].is_not_null() & ("cut" in table.cells)
         has_no_place = labels["tool"].is_null() | (is_of_a_cut & labels["cut"].is_null())
         refuse(labels["file"].is_null() & has_no_place, "names no file, nor a tool and cut")
+        if kind == "measurements":
+            return labels
         is_first = pl.struct(pl.all()).is_first_distinct()
         is_of_a_tool = pl.col("tool").is_not_null() & (pl.col("cut").is_not_null() | pl.col("file").is_null())
         for key, is_keyed in ((["file"], pl.col("file").is_not_null()), (["tool", "cut"], is_of_a_tool)):
@@ -182,6 +210,6 @@ def read_tool_changes(file: SourceFile, columns: WearColumns) -> pl.DataFrame:
         table = WearTable.read(file, columns)
         if not {"tool", "cut"} <= set(table.cells.columns):
             raise label_tables.wrong_columns(table.layout, "tool,cut")
-        changes = WearTable(table.layout, table.cells["tool", "cut"], []).labels()["tool", "cut"]
+        changes = WearTable(table.layout, table.cells["tool", "cut"], [], "labels").labels()["tool", "cut"]
         refuse(changes["tool"].is_null() | changes["cut"].is_null(), "lacks a tool or a cut")
         return changes.unique().sort("tool", "cut")

@@ -7,11 +7,13 @@ from natsort import natsorted
 
 from millsight.artifacts.slices import Slice
 from millsight.config.settings import SourceSettings
+from millsight.errors import MillsightError, UnusableFileError
+from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile
 from millsight.tasks.work import Arrangement
 from millsight.wear.history import records
 from millsight.wear.models import novelty
-from millsight.wear.signals import labels, upkeep
+from millsight.wear.signals import labels, numbering, upkeep
 from millsight.wear.signals.cuts import CutInfo, WearTransform, columns_named
 from millsight.wear.signals.labels import Cut
 from millsight.wear.signals.upkeep import Upkeep
@@ -38,14 +40,17 @@ def arrange(
 
     found = [cut for _, cut in places]
     if settings.labels and not labels.is_wear_table(settings.labels):
-        plain, (found, mentioned) = found, labels.from_file(found, settings.labels, columns)
+        plain, (found, mentioned, unknown) = found, labels.from_file(found, settings.labels, columns)
         arranged.counts["labels_without_a_file"] = len(mentioned - set(names))
         arranged.notes += [] if fixed else _renumbering_notes(plain, found)
+        strangers = f"The labels name tools of which there are no cuts: {listed(sorted(unknown), most=10)}."
+        arranged.notes += [strangers] * bool(unknown and not fixed)
     elif settings.labels or not fixed:
         found = labels.from_wear_tables(found, settings.labels or source, files)
     tools = _by_tool([(piece, cut) for (piece, _), cut in zip(places, found, strict=True)], arranged)
     if not fixed:
         tools = _between_changes(tools, upkeep.of_tools(arranged.known, list(tools), arranged.notes))
+        tools = _at_removal(tools, arranged.notes)
 
     for tool in natsorted(tools):
         own_limit = next((cut.limit_um for _, cut in tools[tool] if cut.limit_um), None)
@@ -69,7 +74,12 @@ def _cuts_in(piece: Slice[CutInfo], by_name: dict[str, Cut]) -> list[Cut]:
 def _in_order(places: list[Placed], arranged: Arrangement) -> list[Placed]:
     """Rows with no cut numbers carry on from those of earlier tables, and count once if those hold them too."""
     counts, first_file, ordered = defaultdict[str, int](int), dict[tuple[str, str], str](), []
-    for piece, cut in places:
+    tables = natsorted({cut.file for _, cut in places if cut.in_table and cut.by_order})
+    try:
+        place, _ = numbering.number(tables, set(tables))
+    except UnusableFileError as error:
+        raise MillsightError(f"The tables have no cut numbers, and {error}.") from None
+    for piece, cut in sorted(places, key=lambda each: place.get(each[1].file, 0)):
         if not (cut.in_table and cut.by_order):
             ordered.append((piece, cut))
         elif first_file.setdefault((cut.tool, cut.digest), cut.file) == cut.file:
@@ -83,14 +93,20 @@ def _in_order(places: list[Placed], arranged: Arrangement) -> list[Placed]:
 def _by_tool(places: list[Placed], arranged: Arrangement) -> dict[str, list[Placed]]:
     """Each tool's cuts in order, one for each number."""
     tools: dict[str, dict[int, Placed]] = defaultdict(dict)
+    rivals = []
     for piece, cut in places:
         first = tools[cut.tool].setdefault(cut.cut, (piece, cut))[1]
         if first is not cut and cut.in_table:
             arranged.counts["rows_incomplete_or_repeated"] += 1
+            if first.digest != cut.digest:
+                rivals.append(
+                    f"{cut.file} has another cut {cut.cut} of {cut.tool} than {first.file}, and is passed over there."
+                )
         elif first is not cut and first.digest == cut.digest:
             arranged.copies.add(cut.file)
         elif first is not cut:
             arranged.rejects[cut.file] = f"is cut {cut.cut} of {cut.tool}, and so is {first.file}"
+    arranged.notes += rivals[:1]
     return {tool: [own[number] for number in sorted(own)] for tool, own in tools.items()}
 
 
@@ -105,6 +121,24 @@ def _between_changes(tools: dict[str, list[Placed]], known: dict[str, Upkeep]) -
         *earlier, result[tool] = lives.values()
         result |= {records.retired(tool, number): life for number, life in enumerate(earlier, 1)}
     return result
+
+
+def _at_removal(tools: dict[str, list[Placed]], notes: list[str]) -> dict[str, list[Placed]]:
+    """One wear on all of each tool's cuts is that at removal, unless some tools are nearly new, as in a trial."""
+    values = [{cut.wear_um for _, cut in own} for own in tools.values()]
+    wear = [each for own in values for each in own if each is not None]
+    if (
+        not wear
+        or any(len(own) > 1 for own in values)
+        or min(wear) <= max(wear) / 4
+        or max(map(len, tools.values())) < 3
+    ):
+        return tools
+    notes.append("Each tool has one wear on all its cuts, so that is taken as its wear at removal.")
+    return {
+        tool: [*((piece, replace(cut, wear_um=None)) for piece, cut in own[:-1]), own[-1]]
+        for tool, own in tools.items()
+    }
 
 
 def _renumbering_notes(plain: list[Cut], labelled: list[Cut]) -> list[str]:

@@ -33,7 +33,7 @@ from millsight.wear.models.blending import named
 from millsight.wear.models.views import Windows
 from millsight.wear.signals import samples
 from millsight.wear.signals.cuts import CutInfo, WearTransform
-from millsight.wear.signals.labels import is_staged_by_wear
+from millsight.wear.signals.labels import is_staged_by_wear, refuse_leak
 from millsight.wear.signals.survey import survey
 from millsight.wear.signals.tool import History
 from millsight.wear.signals.upkeep import Upkeep, of_tools
@@ -70,7 +70,7 @@ class Wear:
 
     def informed(self, arranged: Arrangement) -> list[WorkItem]:
         units = cast("list[ToolItem]", arranged.units)
-        given = of_tools(arranged.known, [unit.group for unit in units], arranged.notes)
+        given = of_tools(arranged.known, [unit.group for unit in units])
         return [replace(unit, upkeep=unit.upkeep.updated(given.get(unit.group, Upkeep()))) for unit in units]
 
     def conflicts(self, unit: WorkItem, transform: Transform) -> dict[str, str]:
@@ -100,6 +100,7 @@ class Wear:
 
     def store(self, recordings: list[History], transform: Transform) -> dict[str, tuple[pl.DataFrame, Ints]]:
         (history,) = recordings
+        refuse_leak(history)
         counts = np.bincount(history.stages[history.stages >= 0], minlength=len(STAGES))
         return {"samples": (samples.to_table(history), counts)}
 

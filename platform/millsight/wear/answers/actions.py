@@ -19,11 +19,12 @@ def tool_table(latest: pl.DataFrame) -> pl.DataFrame:
     is_unjudged = pl.col("confidence") == 0
     severe, known = (pl.col("stage") == "severe") & ~is_unjudged, pl.max_horizontal(wear, "last_measured_um")
     near_the_end = (known >= (1 - SOON) * limit) | (left <= SOON * (pl.col("age") + left))
+    is_called_worn = (pl.col("label") == "severe") & pl.col("measured_um").is_null()
     now, soon, check, keep, replaced = map(pl.lit, ACTIONS)
     action = (
         pl.when("is_replaced")
         .then(replaced)
-        .when((known >= limit) | (wear.is_null() & severe))
+        .when((known >= limit) | (wear.is_null() & severe) | is_called_worn)
         .then(now)
         .when((pl.col("wear_high_um") >= limit) | near_the_end | severe)
         .then(soon)

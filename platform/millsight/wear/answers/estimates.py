@@ -1,4 +1,4 @@
-"""Each cut's answers: its stage, wear and remaining life, which never contradict one another."""
+"""Each cut's answers: its stage, wear and remaining life."""
 
 import numpy as np
 import polars as pl
@@ -43,10 +43,13 @@ def _of_one_life(history: History, model: Model, limit_um: float) -> pl.DataFram
     is_estimated = np.isfinite(wear_um)
     stages = np.where(wear_um >= limit_um, SEVERE, probabilities.argmax(1))
     confidence = probabilities.max(1).astype(np.float64)
+    follows_wear = is_estimated & (
+        (BY_WEAR in weights) | (history.cuts >= min(history.upkeep.measured, default=np.inf))
+    )
+    stages = np.where(follows_wear, stages_of_wear(wear_um, limit_um=limit_um), stages)
     if BY_WEAR in weights:
-        stages = np.where(is_estimated, stages_of_wear(wear_um, limit_um=limit_um), stages)
         labels = np.where(np.isfinite(history.wear_um), stages_of_wear(history.wear_um, limit_um=limit_um), labels)
-    is_by_wear = is_estimated if BY_WEAR in weights else stages != probabilities.argmax(1)
+    is_by_wear = follows_wear | (stages != probabilities.argmax(1))
     chances = _chances(wear, limit_um)[np.arange(len(stages)), stages]
     return pl.DataFrame(
         {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from millsight.arrays import Floats, Ints
+from millsight.arrays import Bools, Floats, Ints
 from millsight.wear.signals.tool import History
 
 MOST_CURVES = 24
@@ -14,6 +14,9 @@ REACH = 1.5
 
 PACE_SPREAD = 0.15
 """How far, in log units, a tool typically runs through a training tool's curve faster or slower."""
+
+SLOWEST = 2
+"""No tool is expected to take over this many times as long as a training tool."""
 
 PACES = 61
 CUTS_AT_ONCE = 256
@@ -41,28 +44,32 @@ def fit_curves(histories: Sequence[History]) -> Floats:
     return np.array([curves[index] for index in spaced], np.float64).reshape(-1, 2, CURVE_POINTS)
 
 
-def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, limit_um: float) -> Floats:
+def cuts_left(
+    curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, limit_um: float, is_known: Bools | None = None
+) -> Floats:
     """Whole cuts until wear reaches the limit: the median, 5% and 95% points, shape (3, cuts).
 
     A hypothesis is one of the ``curves`` run at some pace. It is weighed by how near it passes to ``wear_um`` at that
-    cut, whose standard error is ``error_um``; an infinite error leaves only the cut number to go by. Rows do not
-    depend on one another. NaN where no curve reaches the limit, or the tool is unlike all of them.
+    cut, whose standard error is ``error_um``; an infinite error leaves only the cut number to go by. Where the wear
+    ``is_known``, each is moved up or down to meet it. Rows do not depend on one another. NaN where no curve reaches the
+    limit, or the tool is unlike all of them.
     """
     result = np.full((3, len(cuts)), np.nan)
     curves = curves[curves[:, 1, -1] >= limit_um]
-    if len(curves):
-        quantiles = (np.arange(PACES) + 0.5) / PACES
-        stretches = (quantiles / (1 - quantiles)) ** PACE_SPREAD  # log-logistic, so equally likely
-        lives = np.concatenate([stretches * np.interp(limit_um, wear, ages) for ages, wear in curves])
-        order = np.argsort(lives)
-        for start in range(0, len(cuts), CUTS_AT_ONCE):
-            rows = slice(start, start + CUTS_AT_ONCE)
-            expected = np.hstack([np.interp(cuts[rows, None] / stretches, ages, wear) for ages, wear in curves])
-            misfit = np.abs(expected[:, order] - wear_um[rows, None]) / error_um[rows, None]
-            belief = np.cumsum((1 + misfit**2 / 4) ** -2.5, axis=1)  # Student's t, 4 degrees of freedom
-            picks = [np.argmax(belief >= share * belief[:, -1:], axis=1) for share in (0.5, 0.05, 0.95)]
-            left = np.ceil(np.maximum(lives[order][picks] - cuts[rows], 0))
-            result[:, rows] = np.where(misfit.min(axis=1) <= IMPLAUSIBLE, left, np.nan)
+    quantiles = (np.arange(PACES) + 0.5) / PACES
+    stretches = (quantiles / (1 - quantiles)) ** PACE_SPREAD  # log-logistic, so equally likely
+    for start in range(0, len(cuts) if len(curves) else 0, CUTS_AT_ONCE):
+        rows = slice(start, start + CUTS_AT_ONCE)
+        above = [np.interp(cuts[rows, None] / stretches, ages, wear) - wear_um[rows, None] for ages, wear in curves]
+        moves = is_known[rows, None] if is_known is not None and is_known[rows].any() else None
+        ends = [np.full((1, PACES), limit_um) if moves is None else limit_um + moves * each for each in above]
+        lives = np.hstack([stretches * np.interp(end, *curve[::-1]) for end, curve in zip(ends, curves, strict=True)])
+        order, misfit = np.argsort(lives, axis=1), np.abs(np.hstack(above)) / error_um[rows, None]
+        likelihood = (1 + np.take_along_axis(misfit, order, 1) ** 2 / 4) ** -2.5  # Student's t, 4 degrees of freedom
+        belief = np.cumsum(likelihood, axis=1)
+        picks = np.column_stack([np.argmax(belief >= share * belief[:, -1:], axis=1) for share in (0.5, 0.05, 0.95)])
+        left = np.take_along_axis(np.take_along_axis(lives, order, 1), picks, 1).T - cuts[rows]
+        result[:, rows] = np.where(misfit.min(axis=1) <= IMPLAUSIBLE, np.ceil(np.maximum(left, 0)), np.nan)
     worn = wear_um >= limit_um
     result[:2, worn] = 0
     result[::2, ~worn] = np.maximum(result[::2, ~worn], 1)
@@ -70,13 +77,14 @@ def cuts_left(curves: Floats, cuts: Ints, wear_um: Floats, error_um: Floats, *, 
 
 
 def at_own_pace(curves: Floats, cuts: Ints, wear_um: Floats, *, limit_um: float) -> Floats:
-    """As ``cuts_left``, for wear that is known: each curve is run at whatever pace brings it to that wear."""
-    lives = [
-        np.interp(limit_um, wear, ages) * cuts / np.maximum(np.interp(wear_um, wear, ages), 1e-9)
+    """As ``cuts_left``, for known wear: the rest of each curve, at the pace that brought the tool to that wear."""
+    rests = [
+        (np.interp(limit_um, wear, ages) - reached) * np.minimum(cuts / np.maximum(reached, 1e-9), SLOWEST)
         for ages, wear in curves[curves[:, 1, -1] >= limit_um]
+        for reached in [np.interp(wear_um, wear, ages)]
     ]
-    left = np.quantile(lives, [0.5, 0.05, 0.95], axis=0) - cuts if lives else np.full((3, len(cuts)), np.nan)
-    return np.where(wear_um >= limit_um, 0, np.where(wear_um > 0, np.ceil(np.maximum(left, 1)), np.nan))
+    left = np.quantile(rests, [0.5, 0.05, 0.95], axis=0) if rests else np.full((3, len(cuts)), np.nan)
+    return np.where(wear_um >= limit_um, 0, np.ceil(np.maximum(left, 1)))
 
 
 def usual_wear(curves: Floats, cuts: Ints) -> Floats:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
 from math import inf
+from operator import itemgetter
 from typing import cast
 
 import polars as pl
+from natsort import natsorted
 
 from millsight.artifacts.artifact import Part
 from millsight.readers.names import listed
@@ -20,6 +22,9 @@ from millsight.wear.history.records import CUTS, RETIRED, ToolItem
 from millsight.wear.signals import labels
 from millsight.wear.signals.cuts import WearTransform, columns_named
 from millsight.wear.signals.upkeep import Upkeep, of_tools
+
+_AHEAD = 2
+"""A measurement may come this many cuts before their files do."""
 
 
 @dataclass
@@ -36,6 +41,11 @@ class Tool:
     @property
     def primary(self) -> tuple[Part, ...]:
         return tuple(part for part in self.parts if part.table == CUTS)
+
+    @property
+    def last_cut(self) -> int:
+        stored = (int(part.extent.last) for part in self.primary if part.extent)
+        return max([*stored, *(each.cut.cut for each in self.present)], default=0)
 
 
 def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
@@ -111,7 +121,7 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
     """Each tool's after this run: what is stored, then its limit among the source's labels, then what is given."""
     known = {name: Upkeep() if scoring.prune else tool.upkeep for name, tool in tools.items()}
     earlier = defaultdict(list)
-    for name, tool in tools.items():
+    for name, tool in natsorted(tools.items(), key=itemgetter(0)):
         if (successor := _folder_of(name)) != name and successor in tools:
             earlier[successor].append(tool)
             if not tools[successor].parts:
@@ -120,11 +130,16 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
         if unit.group in known:
             known[unit.group] = known[unit.group].updated(cast("ToolItem", unit).upkeep)
     for name, given in of_tools(source.arranged.known, list(tools), notes).items():
-        just_retired = [tool for tool in earlier[name] if any(part.group == name for part in tool.parts)]
-        after = max((each.cut.cut for each in tools[name].present), default=inf) if just_retired else inf
+        after, before = inf, earlier[name][-1:]
+        if before and tools[name].last_cut + _AHEAD < before[0].last_cut:
+            after = tools[name].last_cut + _AHEAD
         own, theirs = upkeep.divide(given, [known[tool.name] for tool in earlier[name]], after=after)
         known[name] = known[name].updated(own)
-        known |= {tool.name: known[tool.name].updated(theirs) for tool in just_retired}
+        known |= {tool.name: known[tool.name].updated(theirs) for tool in before}
+        if (cut := max([*own.measured, *own.changes], default=0)) > tools[name].last_cut + _AHEAD:
+            notes.append(
+                f"A measurement or tool change is for cut {cut} of {name}, whose last is {tools[name].last_cut}."
+            )
     return known
 
 

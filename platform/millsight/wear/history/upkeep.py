@@ -20,7 +20,7 @@ def to_details(known: dict[str, Upkeep]) -> dict[str, Any]:
 
 
 def divide(given: Upkeep, retired: list[Upkeep], *, after: float) -> tuple[Upkeep, Upkeep]:
-    """The rows under a tool's name that are its own, and those of the tool that it has just replaced.
+    """The rows under a tool's name that are its own, and those of the tool that it replaced.
 
     A shop's file goes on naming a retired tool as it did. So what is stored for those is passed over, and what lies
     ``after`` the fresh tool's last cut is the old one's.

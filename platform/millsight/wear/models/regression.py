@@ -17,8 +17,6 @@ from millsight.wear.signals.tool import History
 
 COLUMNS = ("wear_um", "wear_low_um", "wear_high_um", "cuts_left", "cuts_left_low", "cuts_left_high")
 COVERAGE = 0.9
-STANDARD_ERRORS = 1.645
-"""The half-width of an interval of that coverage, if errors are Gaussian."""
 FEWEST_MEASUREMENTS = 3
 TRIAL_TREES = 24
 """The size of the forests that only serve to measure the error."""
@@ -79,17 +77,18 @@ def estimate(weights: Weights, history: History, *, method: Method | None, limit
             rows, corrected, narrower = correct(part("correction", weights), track, history.upkeep.measured)
             most = max(_highest(weights), life.REACH * max(history.upkeep.measured.values()))
             wear[rows], margin[rows] = np.minimum(corrected, most), np.fmin(margin[rows], narrower)
-            error[rows] = np.fmin(error[rows], np.maximum(narrower / STANDARD_ERRORS, LEAST_ERROR))
         if method == "counting":  # its estimate says no more than the cut number does
             error[: len(wear) - len(rows)] = np.inf
         half = margin * (wear + typical)
         table[:3] = wear, np.maximum(wear - half, 0), wear + half
-        table[3:] = life.cuts_left(curves, history.cuts, wear, error * (wear + typical), limit_um=limit_um)
+        is_known, error_um = np.isin(np.arange(len(wear)), rows), error * (wear + typical)
+        table[3:] = life.cuts_left(curves, history.cuts, wear, error_um, limit_um=limit_um, is_known=is_known)
         unlike = rows[np.isnan(table[3, rows])]
         table[3:, unlike] = life.at_own_pace(curves, history.cuts[unlike], wear[unlike], limit_um=limit_um)
         table[4:, np.isnan(margin)] = np.nan
         lowest, highest = weights.get("measured_um", (0, _highest(weights) / life.REACH))
         is_beyond = (wear < lowest - LEAST_ERROR * highest) | (wear > highest)
+        is_beyond[unlike] |= np.isfinite(table[3, unlike])
     return pl.DataFrame(dict(zip(COLUMNS, table, strict=True)), nan_to_null=True).with_columns(extrapolated=is_beyond)
 
 

@@ -35,11 +35,12 @@ class WearTransform(Checked):
     tool_column: str | None = None
     cut_column: str | None = None
     wear_column: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
     @classmethod
     def of_first(cls, info: CutInfo, settings: SourceSettings) -> WearTransform:
         """For a new dataset, from its first slice."""
-        asked = {"wear_limit_um", "tool_column", "cut_column", "wear_column"}
+        asked = {"wear_limit_um", "tool_column", "cut_column", "wear_column", "exclude"}
         found: dict[str, Any] = {"channels": info.channels, "window": info.window, "conditions": info.conditions}
         return cls(names=info.statistics, **found, **settings.model_dump(include=asked, exclude_none=True))
 
@@ -101,4 +102,4 @@ def columns_named(settings: SourceSettings, fixed: WearTransform | None) -> Wear
     """When scoring, the names that the model's own tables were read with stand in for those not given."""
     stored = fixed or settings
     tool, cut = settings.tool_column or stored.tool_column, settings.cut_column or stored.cut_column
-    return WearColumns(tool, cut, settings.wear_column or stored.wear_column, settings.exclude)
+    return WearColumns(tool, cut, settings.wear_column or stored.wear_column, (*settings.exclude, *stored.exclude))

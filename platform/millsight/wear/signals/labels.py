@@ -112,6 +112,16 @@ def is_staged_by_wear(history: History, limit_um: float) -> bool:
     return bool(((stages == history.stages) | np.isnan(history.wear_um)).all())
 
 
+def refuse_leak(history: History) -> None:
+    """A statistic that is the wear itself, in µm or mm and under whatever name, would give the label away."""
+    known = np.isfinite(history.wear_um)
+    wear, statistics = history.wear_um[known, None], history.statistics[known]
+    is_wear = np.isclose(statistics, wear, 1e-4).all(axis=0) | np.isclose(1000 * statistics, wear, 1e-4).all(axis=0)
+    if len(np.unique(wear)) > 2 and is_wear.any() and not history.windows:
+        name = history.names[is_wear.argmax()]
+        raise MillsightError(f"The column {name} is the measured wear of {history.tool}. Add --exclude {name}.")
+
+
 def labelled(cut: Cut, row: Row | None) -> Cut:
     """With what a row of labels says of it."""
     if row is None:
@@ -133,8 +143,9 @@ def with_stages(cuts: list[Cut], *, limit_um: float) -> list[Cut]:
     return [replace(cut, stage=new) if cut.stage < 0 <= new else cut for cut, new in zip(cuts, stages, strict=True)]
 
 
-def from_file(cuts: list[Cut], url: str, columns: WearColumns) -> tuple[list[Cut], set[str]]:
-    """Take labels from a file, whose rows may also set a file's tool and cut. Also gives every file it names.
+def from_file(cuts: list[Cut], url: str, columns: WearColumns) -> tuple[list[Cut], set[str], set[str]]:
+    """Take labels from a file, whose rows may also set a file's tool and cut. Also gives every file that
+    it names, and the tools that it names in vain.
 
     A row that names only a tool is of its last cut, when it was removed. If it was then unworn, so were all its cuts.
     """
@@ -166,7 +177,9 @@ def from_file(cuts: list[Cut], url: str, columns: WearColumns) -> tuple[list[Cut
             f"which is cut {cuts[0].cut} of tool {cuts[0].tool}."
         )
     found = zip(cuts, renamed, matches, strict=True)
-    return [reduce(labelled, pair, replace(cut, tool=tool)) for cut, tool, pair in found], set(by_file)
+    present = {name.casefold() for name in (*renamed, *(cut.tool for cut in cuts))}
+    unknown = {row["tool"] for row in numbered if not row["file"] and row["tool"].casefold() not in present}
+    return [reduce(labelled, pair, replace(cut, tool=tool)) for cut, tool, pair in found], set(by_file), unknown
 
 
 def for_stored_numbers(cuts: list[Cut], url: str | None, columns: WearColumns, *, limit_um: float) -> list[Cut]:

@@ -51,6 +51,10 @@ def survey(files: list[SourceFile], settings: PreprocessSettings, fixed: WearTra
     notes += [f"These columns are mostly blank and were left out: {names.listed(widest['blank'])}"] * bool(
         widest["blank"]
     )
+    if widest["wear"] and not settings.wear_column and widest["wear"] not in (["wear_um"], ["wear_mm"]):
+        notes.append(f"Taken as measured wear, and not as inputs: {names.listed(widest['wear'])}.")
+    if not widest["has_tools"]:
+        notes.append("There is no column of tools, so each table is one tool. --tool-column names one.")
     signals = widest["names"][: len(widest["names"]) - widest["conditions"]]
     conditions = dict.fromkeys(
         name for each in tables for name in each["names"][len(each["names"]) - each["conditions"] :]
@@ -124,11 +128,12 @@ def _glance(
     try:
         found = header(file)
         keys = named.keys_in(found)
-        if needed and (len(keys) == 2 or 2 * len(set(needed) & set(found)) > len(needed)):
+        is_table = len(keys) == 2 and bool(named.cut or keys["cut"] == "cut")
+        if needed and (is_table or 2 * len(set(needed) & set(found)) > len(needed)):
             return {"header": found, "names": needed}
         if keys or is_alone or named.wear:
             table = WearTable.read(file, named)
-            if len(keys) == 2 or _has_many_cuts(table, is_alone=is_alone and not needed):
+            if is_table or _has_many_cuts(table, is_alone=is_alone and not needed):
                 return {"header": found} | statistics_in(table, columns, conditions)
         cut = read_cut(file, columns=columns, exclude=named.exclude)
     except UnusableFileError as error:

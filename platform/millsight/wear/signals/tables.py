@@ -1,8 +1,8 @@
 """Reading a table of statistics: one row a cut."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class TableReader:
         values, by_order = pl.DataFrame([self._column(table, name) for name in self.names]), "cut" not in table.cells
         rows = table.labels().with_columns(values=values.to_numpy(order="c").astype(np.float64))
         if "tool" not in table.cells:
-            rows = rows.with_columns(tool=pl.lit(PurePosixPath(file.name).name.partition(".")[0]))
+            rows = rows.with_columns(tool=pl.lit(re.sub(r"(?:\.[A-Za-z]\w*){1,2}$", "", file.name)))
         if by_order:
             rows = rows.with_columns(cut=pl.int_range(1, pl.len() + 1).over("tool"))
         whole = rows.drop_nulls(["tool", "cut"]).unique(["tool", "cut", "values", "wear_um"], maintain_order=True)
@@ -94,6 +94,8 @@ def statistics_in(table: WearTable, columns: tuple[str, ...] | None, conditions:
         "names": [*(name for name in filled if name not in blank), *encoded],
         "conditions": len(encoded),
         "blank": blank,
+        "wear": table.wear_columns,
+        "has_tools": "tool" in every,
     }
 
 

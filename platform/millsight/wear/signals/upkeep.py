@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
-from math import isnan, nan
+from math import inf, isnan, nan
 
 from millsight.config.settings import SourceSettings
 from millsight.errors import MillsightError
@@ -29,9 +29,13 @@ class Upkeep:
         return Upkeep(measured, [], self.limit_um)
 
     def updated(self, given: Upkeep) -> Upkeep:
-        """What is given prevails, and a measurement of NaN withdraws that cut's."""
+        """What is given prevails, and a measurement of NaN withdraws that cut's.
+
+        Changes that are given replace those from the first of them on.
+        """
         measured = {cut: wear for cut, wear in sorted((self.measured | given.measured).items()) if not isnan(wear)}
-        return Upkeep(measured, sorted({*self.changes, *given.changes}), given.limit_um or self.limit_um)
+        earlier = [cut for cut in self.changes if cut < min(given.changes, default=inf)]
+        return Upkeep(measured, [*earlier, *given.changes], given.limit_um or self.limit_um)
 
     def first_difference(self, other: Upkeep) -> int | None:
         """The first cut whose answers it bears on. None if there is none."""
@@ -45,7 +49,7 @@ def read(settings: SourceSettings, columns: WearColumns) -> dict[str, Upkeep]:
     """What ``measurements`` and ``tool_changes`` say of each tool that they name."""
     known: dict[str, Upkeep] = {}
     if url := getattr(settings, "measurements", None):
-        rows = read_wear_labels(file := source_file(url), columns, content="measurements")
+        rows = read_wear_labels(file := source_file(url), columns, kind="measurements")
         is_unplaced = rows["wear_um"].is_not_null() & rows["cut"].is_null()
         if rows["tool"].has_nulls() or is_unplaced.any() or rows["worn"].count() or rows["life"].count():
             raise MillsightError(f"The measurements in {file.name} need the columns tool,cut,wear_um, filled in.")
@@ -60,8 +64,8 @@ def read(settings: SourceSettings, columns: WearColumns) -> dict[str, Upkeep]:
     return known
 
 
-def of_tools(known: dict[str, Upkeep], tools: list[str], notes: list[str]) -> dict[str, Upkeep]:
-    """The same under the tools' own names, whatever the letter case. Names of no tool are added to ``notes``."""
+def of_tools(known: dict[str, Upkeep], tools: list[str], notes: list[str] | None = None) -> dict[str, Upkeep]:
+    """The same under the tools' own names, whatever the letter case. A name of no tool is a note, or else an error."""
     spelling = {tool.casefold(): tool for tool in tools} | {tool: tool for tool in tools}
     found, unknown = dict[str, Upkeep](), []
     for name, given in known.items():
@@ -71,7 +75,8 @@ def of_tools(known: dict[str, Upkeep], tools: list[str], notes: list[str]) -> di
             own = found.get(tool, Upkeep())
             found[tool] = replace(own.updated(given), measured=own.measured | given.measured)
     strangers = f"The measurements or tool changes name {listed(unknown, most=5)}"
-    if unknown and not found:
+    if unknown and notes is not None:
+        notes.append(f"{strangers}, which changed nothing: the tools are {listed(tools, most=10)}.")
+    elif unknown and not found:
         raise MillsightError(f"{strangers}, and the tools are {listed(tools, most=10)}.")
-    notes += [f"{strangers}, of which there are no cuts."] * bool(unknown)
     return found
