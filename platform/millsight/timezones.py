@@ -33,6 +33,14 @@ def to_wall(utc_ns: pl.Series, zone: str | None) -> pl.Series:
     return utc_ns + pl.Series(np.array(offsets, np.int64)[which])
 
 
+def offsets_between(start_ns: int, end_ns: int, zone: str | None) -> list[tuple[int, int]]:
+    """For a page's clock: from when each of the zone's offsets holds, and the offset, in milliseconds."""
+    margin = 200 * SLOT_NS
+    slots = pl.int_range((start_ns - margin) // SLOT_NS, (end_ns + margin) // SLOT_NS, eager=True) * SLOT_NS
+    rows = pl.DataFrame({"since": slots, "offset": to_wall(slots, zone) - slots}) // 10**6
+    return rows.filter(pl.col("offset").ne_missing(pl.col("offset").shift())).rows()
+
+
 def on_the_clock(utc_ns: pl.Expr, zone: str | None) -> pl.Expr:
     """``to_wall`` as an expression."""
     return utc_ns.map_batches(lambda ns: to_wall(ns, zone), pl.Int64, is_elementwise=True) if zone else utc_ns
