@@ -54,6 +54,7 @@ def test_every_table_of_results_reads_back_the_same(tmp_path, fleet, state_model
     scored = millsight.score(state_model, fleet / "logs", tmp_path / "results", machine="m01,m02")
     written = millsight.export(tmp_path / "results", tmp_path / "out").files
     tables = ("alerts", "daily", "intervals", "machines", "meter_faults", "profile", "rejects", "shifts", "stops")
+    tables += ("trace",)
     assert written == [f"{tmp_path}/out/{table}.csv" for table in tables]
     for table, file in zip(tables, written, strict=True):
         rows = scored.table(table)

@@ -25,6 +25,12 @@ def zone_named(name: str | None) -> tzinfo:
         return ZoneInfo.from_file(rules, key=name)
 
 
+def local(moment: datetime, zone: str | None) -> str:
+    """A time in the hour that the clocks repeat says so, the second time."""
+    shown = moment.astimezone(zone_named(zone))
+    return f"{shown:%Y-%m-%d %H:%M}" + " (2nd)" * shown.fold
+
+
 def to_wall(utc_ns: pl.Series, zone: str | None) -> pl.Series:
     """What the zone's clocks showed, in nanoseconds since their 1970."""
     slots, which = np.unique(utc_ns.fill_null(0).to_numpy() // SLOT_NS, return_inverse=True)

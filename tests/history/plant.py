@@ -92,4 +92,6 @@ def assert_is_whole(outcome):
     assert outcome.table("daily")["energy_kwh"].sum() == pytest.approx(intervals["energy_kwh"].sum())
     idle_hours = outcome.table("daily").filter(~pl.col("state").is_in(["cutting", "working", "no_data"]))["hours"].sum()
     assert outcome.table("stops")["duration_s"].sum() / 3600 == pytest.approx(idle_hours, rel=0.01)
+    logged_hours = outcome.table("machines")["logged_hours"].sum()
+    assert outcome.table("trace")["seconds"].cast(float).sum() / 3600 == pytest.approx(logged_hours, rel=1e-4)
     assert len(pl.read_parquet(f"{outcome.output.folder}/intervals")) == len(intervals)

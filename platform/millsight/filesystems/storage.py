@@ -137,9 +137,17 @@ def names_under(url: str) -> list[str]:
     return sorted(files_under(url))
 
 
+def modified(url: str) -> float:
+    """As in ``File``, and 0 for a file that is gone."""
+    filesystem, path = locate(url)
+    with suppress(FileNotFoundError):
+        return _modified(filesystem.info(path))
+    return 0
+
+
 def _modified(info: dict[str, Any]) -> float:
     time = info.get("LastModified") or info.get("last_modified") or info.get("mtime")
-    return time.timestamp() if isinstance(time, datetime) else 0
+    return time.timestamp() if isinstance(time, datetime) else time if isinstance(time, float) else 0
 
 
 def _local_files(folder: str, prefix: str = "") -> Iterator[tuple[str, File]]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from colorsys import hls_to_rgb
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from zlib import crc32
 
 COLOURS = {
-    "off": "#4b5563",
+    "off": "#6b7280",
     "starting": "#a78bda",
     "idle": "#f2b73f",
     "standby": "#f2b73f",
@@ -61,8 +62,17 @@ class Badge:
 
 
 @dataclass(frozen=True)
+class Moment:
+    """A cell that leads to that time of a machine's timeline."""
+
+    text: str
+    machine: str
+    time: datetime
+
+
+@dataclass(frozen=True)
 class Table:
-    columns: Mapping[str, Sequence[str | Bar | Shaded | Badge]]
+    columns: Mapping[str, Sequence[str | Bar | Shaded | Badge | Moment]]
     """Each heading's cells. A long table is folded after its first rows."""
     text_columns: int = 1
     """So many columns hold text, and the rest numbers."""
@@ -83,6 +93,17 @@ class Charts:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    data: dict[str, Any]
+    """For ``timeline.js``."""
+    names: list[str]
+    lanes: int
+    """So many of the first tracks have a lane."""
+    zone: str | None
+    """None for logs with no clock."""
+
+
+@dataclass(frozen=True)
 class Legend:
     names: list[str]
 
@@ -98,7 +119,7 @@ class Facts:
     values: dict[str, str]
 
 
-type Block = str | Table | Chart | Charts | Legend | Gallery | Facts
+type Block = str | Table | Chart | Charts | Timeline | Legend | Gallery | Facts
 
 
 @dataclass(frozen=True)
@@ -107,6 +128,13 @@ class Section:
 
     title: str
     blocks: list[Block] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Advice:
+    action: str
+    amount: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -119,3 +147,5 @@ class Page:
     sections: list[Section]
     cautions: list[str] = field(default_factory=list)
     """What qualifies the finding, shown right below it."""
+    advice: list[Advice] = field(default_factory=list)
+    """What is most worth doing comes first."""

@@ -9,6 +9,7 @@ from millsight.artifacts.artifact import Artifact, read_parquet
 from millsight.config.settings import ScoreSettings
 from millsight.errors import MillsightError, UsageError
 from millsight.readers.clock import EARLIEST_NS, LATEST_NS
+from millsight.report.wording import money, number
 from millsight.state.answers import energy, machines, shifts, timeline
 from millsight.state.answers.runs import is_metered
 from millsight.state.history.deriving import TOTALS
@@ -26,7 +27,8 @@ class Excerpt:
     machines: pl.DataFrame
     daily: pl.DataFrame
     shifts: pl.DataFrame | None
-    """Format 1 has none."""
+    totals: pl.DataFrame | None
+    """Format 1 has neither."""
     span: Span | None = None
     """In nanoseconds, if it is not the whole history."""
     before: Excerpt | None = None
@@ -38,6 +40,11 @@ class Excerpt:
     @property
     def times(self) -> tuple[datetime, datetime] | None:
         return self.span and (_moment(self.span[0]), _moment(self.span[1]))
+
+    def worth(self, kwh: float) -> str:
+        """In money too, where there is a tariff."""
+        price, energy_used = self.settings.tariff.price_per_kwh, number(kwh, "kWh")
+        return energy_used if price is None else f"{money(kwh * price, self.settings.tariff.currency)} ({energy_used})"
 
     def within(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows whose ``start`` and ``end`` reach into it."""
@@ -51,10 +58,10 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
     if not (since or until):
         rows, daily = stored.table("machines"), stored.table("daily")
         if stored.parts("shifts"):
-            return Excerpt(settings, rows, daily, stored.table("shifts"))
+            return Excerpt(settings, rows, daily, stored.table("shifts"), stored.table(TOTALS))
         period = pl.col("logged_hours") + pl.col("no_data_hours")
         rows = rows.with_columns(period_hours=period, coverage=pl.col("logged_hours") / period, fed_back_kwh=0)
-        return Excerpt(settings, rows, daily, None)
+        return Excerpt(settings, rows, daily, None, None)
     if not stored.parts(TOTALS):
         raise MillsightError(f"{stored.folder} has format version 1. Score into it once, to report on a period.")
     totals = stored.table(TOTALS).filter(is_metered()).drop_nulls("day")
@@ -93,7 +100,7 @@ def _between(
     rows = machines.machines(inside, spans, by_shift, settings).drop("silent_since")
     rows = rows.join(silent, "machine", "left", maintain_order="left")  # a logger that came back has not died
     shown = max(start, spans["first_ns"].min()), spans["last_ns"].max()  # type: ignore[type-var]
-    return Excerpt(settings, rows, energy.daily(inside, settings.tariff), by_shift, shown, before)  # type: ignore[arg-type]
+    return Excerpt(settings, rows, energy.daily(inside, settings.tariff), by_shift, inside, shown, before)  # type: ignore[arg-type]
 
 
 def _span_before(span: Span, settings: ScoreSettings) -> Span:

@@ -8,14 +8,14 @@ import polars as pl
 from plotly import graph_objects as go
 
 from millsight.artifacts.artifact import Artifact
-from millsight.report import accuracy, faults, levels, planned, timelines
+from millsight.report import accuracy, levels, meter_faults, planned, savings, timelines
+from millsight.report.alerts import Alerts
 from millsight.report.blocks import Bar, Block, Legend, Page, Section, Table, Tile, colour
 from millsight.report.charts import BLUE, chart, lanes, text
 from millsight.report.excerpt import Excerpt, excerpt
-from millsight.report.wording import count, dates, figures, headed, label, number, percent
+from millsight.report.wording import count, dates, figures, label, money, number, percent
 from millsight.state.answers.machines import notes_on
 from millsight.state.answers.runs import is_logged, is_working, total
-from millsight.state.answers.units import FIRST_STATE
 from millsight.vocabulary import in_order
 
 MOST_RANKED = 2000
@@ -25,12 +25,10 @@ FEWEST_DAYS = 3
 _WORTH_SHOWING = 0.001
 """Of the energy."""
 _AMOUNTS = ("hours", "energy_kwh", "cost", "co2_kg")
-_IDLE = ("idle", "standby", "spindle_idle")
 
 
 def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
     now = excerpt(stored, since, until)
-    currency, alerts = now.settings.tariff.currency, now.within(stored.table("alerts"))
     logged = now.daily.filter(is_logged()).with_columns(is_working=is_working(now.settings))
     by_state = logged.group_by("state", "is_working").agg(*map(total, _AMOUNTS))
     by_state = by_state.sort(pl.col("state").cast(pl.Enum(in_order(by_state["state"]))))
@@ -39,33 +37,36 @@ def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
     measure = "energy_kwh" if logged["energy_kwh"].sum() else "hours"
     drawn = now.machines["machine"].head(MOST_DRAWN).to_list()
     which = f" These are the first {len(drawn)} machines of the ranking." * (len(now.machines) > len(drawn))
-    has_alerts = len(alerts) > 0 or not set(FIRST_STATE.values()).isdisjoint(by_state["state"])
+    alerts, stops = Alerts(stored, now), planned.Stops(stored, now)
     return Page(
         title="Machine hours and energy" if measure == "energy_kwh" else "Machine hours",
         scope=f"{count(len(now.machines), 'machine')} · {_period(now)}",
         finding=_finding(now, by_state, measure),
-        tiles=[*_tiles(now, measure), *faults.tiles(alerts) * has_alerts],
+        tiles=[*_tiles(now, measure), *alerts.tiles()],
         sections=[
             planned.comparison(now),
+            timelines.section(stored, now),
             _ranking(now, logged, measure),
-            faults.of_meters(stored, now),
+            alerts.section(),
+            meter_faults.section(stored, now),
             planned.shifts(now),
-            planned.stops(stored, now),
-            timelines.section(stored, now, drawn, which),
-            faults.section(stored, alerts, now.zone) if has_alerts else Section("Alerts"),
-            _states(by_state, measure, currency),
+            stops.section(),
+            _states(by_state, measure, now.settings.tariff.currency),
             _day_by_day(logged, drawn, measure, which),
-            levels.section(stored, now, drawn, which),
+            levels.section(stored, now),
             accuracy.section(stored.manifest),
         ],
         cautions=notes_on(now.machines, now.settings) if now.shifts is not None else [],
+        advice=savings.advice(now, stops.longest, alerts, has_energy=measure == "energy_kwh"),
     )
 
 
 def _energy_only(now: Excerpt) -> Page:
     """Of counters that were read too seldom to tell any state."""
-    headings = {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)}
-    table = Table({"Machine": list(now.machines["machine"]), **figures(now.machines, headings)})
+    headings = {"energy_kwh": "kWh", "cost": "Cost"}
+    table = Table(
+        {"Machine": list(now.machines["machine"]), **figures(now.machines, headings, now.settings.tariff.currency)}
+    )
     finding = f"{number(_sum(now.machines, 'energy_kwh'), 'kWh')} were used. The readings are too far apart for states."
     return Page("Machine energy", _period(now), finding, [], [Section("Energy", [table])])
 
@@ -80,13 +81,13 @@ def _period(now: Excerpt) -> str:
 
 
 def _finding(now: Excerpt, by_state: pl.DataFrame, measure: str) -> str:
-    idle = by_state.filter(pl.col("state").is_in(_IDLE), ~pl.col("is_working"))
+    idle = by_state.filter(pl.col("state").is_in(savings.IDLE), ~pl.col("is_working"))
     if measure == "hours":
         share = percent(1 - _sum(now.machines, "cutting_hours") / _sum(now.machines, "logged_hours"))
         idling = f" Idling alone took {number(_sum(idle, 'hours'), 'hours')}." * bool(len(idle))
         return f"{share} of the logged time was not spent working.{idling}"
     share = percent(_sum(now.machines, "non_cutting_energy_kwh") / float(by_state[measure].clip(0).sum() or 1))
-    cost = f", which cost {number(_sum(idle, 'cost'), now.settings.tariff.currency)}" if idle["cost"].count() else ""
+    cost = f", which cost {money(_sum(idle, 'cost'), now.settings.tariff.currency)}" if idle["cost"].count() else ""
     idling = f" Idling alone took {number(_sum(idle, measure), 'kWh')}{cost}." * (_sum(idle, measure) > 0)
     return f"{share} of the energy was used while not working.{idling}"
 
@@ -118,12 +119,13 @@ def _tiles(now: Excerpt, measure: str) -> list[Tile]:
         ("co2_kg", "CO₂", "kg"),
     ):
         if machines[column].count():
-            wasted = number(_sum(machines, f"non_cutting_{column}"), unit)
-            tiles.append(Tile(number(_sum(machines, column), unit), name, f"{wasted} while not working"))
+            write = money if column == "cost" else number
+            wasted = write(_sum(machines, f"non_cutting_{column}"), unit)
+            tiles.append(Tile(write(_sum(machines, column), unit), name, f"{wasted} while not working"))
     if is_planned:
         kwh = _sum(machines, "unplanned_energy_kwh")
         cost = (
-            f"which cost {number(kwh * tariff.price_per_kwh, tariff.currency)}"
+            f"which cost {money(kwh * tariff.price_per_kwh, tariff.currency)}"
             if tariff.price_per_kwh
             else "the easiest to save"
         )
@@ -150,14 +152,14 @@ def _ranking(now: Excerpt, logged: pl.DataFrame, measure: str) -> Section:
     shares = ["utilisation", "coverage", *["availability"] * now.settings.has_calendar]
     headings = {
         "non_cutting_energy_kwh": "Not working, kWh",
-        "non_cutting_cost": headed("Its cost", currency),
+        "non_cutting_cost": "Its cost",
         "energy_kwh": "In all, kWh",
         "logged_hours": "Logged, h",
     }
     columns: dict[str, Sequence[str | Bar]] = {
         "Machine": list(shown["machine"]),
         "Energy by state" if measure == "energy_kwh" else "Time by state": bars,
-        **figures(shown, headings),
+        **figures(shown, headings, currency),
         **{name.capitalize(): list(map(percent, shown[name])) for name in shares},
     }
     order = "energy used while not working" if measure == "energy_kwh" else "share of time not spent working"
@@ -171,12 +173,12 @@ def _ranking(now: Excerpt, logged: pl.DataFrame, measure: str) -> Section:
 def _states(by_state: pl.DataFrame, measure: str, currency: str) -> Section:
     shares = by_state[measure].fill_null(0).clip(0) / (by_state[measure].clip(0).sum() or 1)
     name = "energy" if measure == "energy_kwh" else "time"
-    headings = {"hours": "Hours", "energy_kwh": "kWh", "cost": headed("Cost", currency), "co2_kg": "CO₂, kg"}
+    headings = {"hours": "Hours", "energy_kwh": "kWh", "cost": "Cost", "co2_kg": "CO₂, kg"}
     columns: dict[str, Sequence[str | Bar]] = {
         "State": [label(state) for state in by_state["state"]],
         "": [Bar({state: share / (max(shares) or 1)}) for state, share in zip(by_state["state"], shares, strict=True)],
         f"Share of {name}": [percent(share, 1) for share in shares],
-        **figures(by_state, headings),
+        **figures(by_state, headings, currency),
     }
     return Section(f"{name.capitalize()} by state", [Table(columns, 2)])
 
@@ -210,7 +212,7 @@ def _day_by_day(logged: pl.DataFrame, machines: list[str], measure: str, which: 
         customdata=hours,
         zmin=0,
         ygap=2,
-        colorscale=["#eef3f8", BLUE],
+        colorscale=["rgba(53,133,197,0.08)", BLUE],
         colorbar={"tickformat": ".0%", "thickness": 10, "nticks": 3, "outlinewidth": 0},
         hoverongaps=False,
         hovertemplate="%{x}: %{z:.0%} of %{customdata:.1f} logged hours<extra></extra>",

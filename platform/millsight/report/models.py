@@ -11,7 +11,7 @@ from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.report import accuracy, scalograms
 from millsight.report.accuracy import CLASS, GROUP
 from millsight.report.blocks import COLOURS, Block, Chart, Charts, Page, Section, Table, Tile
-from millsight.report.charts import BLUE, INK, PALETTE, chart, lanes, text
+from millsight.report.charts import BLUE, GREY, PALETTE, chart, lanes, text
 from millsight.report.wording import count, label, number, percent
 from millsight.vocabulary import STAGES
 
@@ -134,7 +134,7 @@ def _comparison(ranked: list[dict[str, Any]], basis: str) -> list[Block]:
             x=[each["balanced_accuracy"] for each in ranked],
             y=list(range(len(ranked))),
             text=["Mean"] * len(ranked),
-            marker={"symbol": "line-ns", "size": 22, "line": {"color": INK, "width": 2}},
+            marker={"symbol": "line-ns", "size": 22, "line": {"color": GREY, "width": 2}},
         ),
         go.Scatter(x=score, y=lane, text=list(map(text, fold)), marker={"color": BLUE, "size": 10, "opacity": 0.6}),
     ]

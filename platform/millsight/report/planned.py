@@ -6,11 +6,12 @@ from functools import partial
 import polars as pl
 
 from millsight.artifacts.artifact import Artifact, read_parquet
-from millsight.report.blocks import Block, Section, Table
+from millsight.report.blocks import Block, Moment, Section, Table
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import UNKNOWN, dates, duration, figures, headed, local, number, percent
+from millsight.report.wording import UNKNOWN, dates, duration, figures, money, number, percent
 from millsight.state.answers.runs import total
 from millsight.state.answers.shifts import share_of_planned
+from millsight.timezones import local
 
 MOST_STOPS = 20
 _OUTSIDE = "Outside planned time"
@@ -32,7 +33,7 @@ def comparison(now: Excerpt) -> Section:
         "Energy": (total("energy_kwh"), partial(number, unit="kWh")),
         "Energy while not working": (total("non_cutting_energy_kwh"), partial(number, unit="kWh")),
         "Energy outside planned time": (total("unplanned_energy_kwh"), partial(number, unit="kWh")),
-        "Cost": (total("cost"), partial(number, unit=currency)),
+        "Cost": (total("cost"), partial(money, currency=currency)),
     }
     rows = []
     for name, (measure, shown) in measures.items():
@@ -69,54 +70,58 @@ def shifts(now: Excerpt) -> Section:
     rows = rows.sort(
         pl.col("shift").cast(pl.Enum(list(now.settings.shifts or rows["shift"].drop_nulls()))), nulls_last=True
     )
+    currency = now.settings.tariff.currency
     shares = {"Availability": "working_hours", "Coverage": "logged_hours"}
     columns = {
         "Shift": list(rows["shift"].fill_null(_OUTSIDE)),
-        **figures(rows, {"planned_hours": "Planned, h", "working_hours": "Working, h"}),
+        **figures(rows, {"planned_hours": "Planned, h", "working_hours": "Working, h"}, currency),
         **{
             name: list(map(percent, rows.select(share_of_planned(pl.col(of))).to_series()))
             for name, of in shares.items()
         },
-        **figures(rows, {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)}),
+        **figures(rows, {"energy_kwh": "kWh", "cost": "Cost"}, currency),
     }
     lead = "Availability is the share of planned time spent working, and coverage the share that was logged."
     return Section("Shifts", [lead, Table(columns)])
 
 
-def stops(stored: Artifact, now: Excerpt) -> Section:
-    """The table may be far larger than memory, so each part is boiled down by itself."""
-    sums, longest, rank = [], [], pl.coalesce("planned_s", "duration_s")
-    for part in stored.parts("stops"):
-        rows = now.within(read_parquet(stored.url(part)))
-        sums.append(rows.group_by("short").agg(pl.len(), pl.sum("duration_s"), total("energy_kwh"), total("cost")))
-        longest.append(rows.filter(rank > 0).top_k(MOST_STOPS, by=rank))
-    if not any(map(len, sums)):
-        return Section("Stops")
-    kinds = (
-        pl.concat(sums)
-        .group_by("short")
-        .agg(pl.sum("len"), total("energy_kwh"), total("cost"), hours=pl.sum("duration_s") / 3600)
-        .sort("short")
-    )
-    limit, priced = (
-        duration(now.settings.short_stop_s),
-        {"energy_kwh": "kWh", "cost": headed("Cost", now.settings.tariff.currency)},
-    )
-    overview = {
-        "Stops": [f"Under {limit}" if is_short else f"{limit} or more" for is_short in kinds["short"]],
-        "Count": list(map(number, kinds["len"])),
-        **figures(kinds, {"hours": "Hours"} | priced),
-    }
-    blocks: list[Block] = ["A stop is logged time between one spell of work and the next.", Table(overview)]
-    if len(top := pl.concat(longest).sort(rank, "machine", descending=[True, False]).head(MOST_STOPS)):
-        began = [
-            local(at, now.zone) if at else f"{file}, at {s:,.0f} s"
-            for at, file, s in top["start", "file", "start_s"].rows()
-        ]
-        columns = {"Machine": list(top["machine"]), "From": began, "Length": list(map(duration, top["duration_s"]))}
-        if now.settings.has_calendar:
-            columns["In planned time"] = [
-                UNKNOWN if seconds is None else duration(seconds) for seconds in top["planned_s"]
+class Stops:
+    def __init__(self, stored: Artifact, now: Excerpt) -> None:
+        """The table may be far larger than memory, so each part is boiled down by itself."""
+        sums, longest, rank = [], [], pl.coalesce("planned_s", "duration_s")
+        for part in stored.parts("stops"):
+            rows = now.within(read_parquet(stored.url(part)))
+            sums.append(rows.group_by("short").agg(pl.len(), pl.sum("duration_s"), total("energy_kwh"), total("cost")))
+            longest.append(rows.filter(rank > 0).top_k(MOST_STOPS, by=rank))
+        self._now, self._sums = now, sums
+        in_order = pl.concat(longest).sort(rank, "machine", descending=[True, False]) if longest else pl.DataFrame()
+        self.longest = in_order.head(MOST_STOPS)
+
+    def section(self) -> Section:
+        if not any(map(len, self._sums)):
+            return Section("Stops")
+        settings, top = self._now.settings, self.longest
+        kinds = (
+            pl.concat(self._sums)
+            .group_by("short")
+            .agg(pl.sum("len"), total("energy_kwh"), total("cost"), hours=pl.sum("duration_s") / 3600)
+            .sort("short")
+        )
+        limit, priced = duration(settings.short_stop_s), {"energy_kwh": "kWh", "cost": "Cost"}
+        overview = {
+            "Stops": [f"Under {limit}" if is_short else f"{limit} or more" for is_short in kinds["short"]],
+            "Count": list(map(number, kinds["len"])),
+            **figures(kinds, {"hours": "Hours"} | priced, settings.tariff.currency),
+        }
+        blocks: list[Block] = ["A stop is logged time between one spell of work and the next.", Table(overview)]
+        if len(top):
+            began = [
+                Moment(local(at, self._now.zone), machine, at) if at else f"{file}, at {s:,.0f} s"
+                for machine, at, file, s in top["machine", "start", "file", "start_s"].rows()
             ]
-        blocks += ["Those that took the most planned time:", Table(columns | figures(top, priced), 2)]
-    return Section("Stops", blocks)
+            columns = {"Machine": list(top["machine"]), "From": began, "Length": list(map(duration, top["duration_s"]))}
+            if settings.has_calendar:
+                columns["In planned time"] = [UNKNOWN if each is None else duration(each) for each in top["planned_s"]]
+            table = Table(columns | figures(top, priced, settings.tariff.currency), 2)
+            blocks += ["Those that took the most planned time:", table]
+        return Section("Stops", blocks)

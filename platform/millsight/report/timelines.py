@@ -1,134 +1,141 @@
-"""What each machine did when: the last weeks by the quarter hour, and the last hours interval by interval."""
+"""What each machine did and drew when, for the page's timeline."""
 
-from datetime import timedelta
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
-from plotly import graph_objects as go
 
 from millsight.artifacts import parts
 from millsight.artifacts.artifact import Artifact, Part
-from millsight.report.blocks import Block, Chart, Legend, Section, colour
-from millsight.report.charts import chart, lanes, text, wall_ms
+from millsight.filesystems import storage
+from millsight.report.blocks import Block, Legend, Section, Timeline, colour
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import label
-from millsight.state.answers.profile import QUARTER_S
+from millsight.report.tracks import MINUTE_MS, MOST_INTERVALS, Detail, packed
+from millsight.report.wording import words
 from millsight.state.answers.runs import is_logged
-from millsight.vocabulary import NO_DATA, in_order
+from millsight.timezones import offsets_between
+from millsight.vocabulary import in_order
 
-OVERVIEW = timedelta(days=14)
-CLOSE_UP = timedelta(hours=8)
-MOST_INTERVALS = 30_000
-MOST_FILES = 20
-_COLUMNS = ["machine", "file", "start_s", "end_s", "start", "end", "state"]
-
-
-def section(stored: Artifact, now: Excerpt, machines: list[str], which: str) -> Section:
-    """``which`` says which machines these are, if not all."""
-    own, zone = [found for machine in machines if (found := _parts(stored, now, "intervals", machine))], now.zone
-    tails = [_tail(stored, now, each, _COLUMNS, rows=MOST_INTERVALS // len(own)) for each in own]
-    shortened = [rows["start"].min() for rows in tails if len(rows) == MOST_INTERVALS // len(own)]
-    latest = pl.concat(tails)
-    clocked, unclocked = latest.drop_nulls("start"), latest.filter(pl.col("start").is_null())
-    charts: list[Block] = []
-    if len(clocked):
-        # The close-up ends with the last work, as the last hours of a log are often a night with everything off.
-        working = clocked.filter(~pl.col("state").is_in(["off", "idle", "standby", NO_DATA]))
-        first, last = clocked.select(pl.min("start"), pl.max("end")).row(0)
-        if any(shortened) or last - first > CLOSE_UP:
-            charts += _overview(stored, now, machines)
-            last = working.select(pl.max("end")).item() or last
-            first = max(first, last - CLOSE_UP, *filter(None, shortened))
-        shown = clocked.filter(pl.col("end") > first, pl.col("start") < last).with_columns(
-            pl.col("start", "end").clip(first, last)
-        )
-        if first < last:
-            caption = "Every interval" + " of the last hours of work" * bool(charts)
-            charts.append(_on_clock(shown, machines, zone, f"{caption}. Drag to zoom, and double-click to go back."))
-    if len(unclocked):
-        charts.append(_by_file(unclocked, is_whole=not shortened))
-    lead = f"Times are in {zone}." * bool(len(clocked)) + which
-    return Section(
-        "Timelines",
-        [*filter(None, [lead]), Legend([*in_order(now.daily.filter(is_logged())["state"].unique()), NO_DATA]), *charts],
-    )
+MOST_TRACKS, MOST_LANES = 200, 20
+_ON_CLOCK = {edge: pl.col(edge).dt.epoch("ms") for edge in ("start", "end")}
+_IN_FILE = {edge: (pl.col(f"{edge}_s") * 1000).round().cast(pl.Int64) for edge in ("start", "end")}
+_FAR_MS = 2**50
 
 
-def _parts(stored: Artifact, now: Excerpt, table: str, machine: str) -> list[Part]:
-    own = parts.parts_of(stored, table, machine)
-    return parts.during(own, *now.times) if now.times and own else own
+def section(stored: Artifact, now: Excerpt) -> Section:
+    ranked = now.machines["machine"].to_list()
+    machines = [name for name in ranked[:MOST_TRACKS] if parts.parts_of(stored, "intervals", name)]
+    tracks = _Tracks(stored, now, in_order(now.daily.filter(is_logged())["state"]), len(machines))
+    latest = dict(zip(machines, storage.in_threads(tracks.latest, machines, most=4), strict=True))
+    clocked = [name for name in machines if latest[name]["start"].count()]
+    files = [track for name in machines for track in tracks.of_files(name, latest[name])][:MOST_TRACKS]
+
+    lead = "Choose a time, or click one, to see what a machine did and drew. Drag across the chart to zoom."
+    lead += " Solid colour is the mean and pale colour the range; blank time was not logged."
+    lead += " Dashed lines are the levels of off and working." * bool(stored.parts("levels"))
+    lead += f" The lanes are of the first {MOST_LANES}." * (max(len(clocked), len(files)) > MOST_LANES)
+    lead += f" These are the first {MOST_TRACKS} machines of the ranking." * (len(ranked) > MOST_TRACKS)
+    blocks: list[Block] = [lead, Legend(tracks.states)]
+    if clocked:
+        on_clock = storage.in_threads(lambda name: tracks.on_clock(name, latest[name]), clocked, most=4)
+        blocks.append(tracks.timeline(on_clock, zone=now.zone))
+    if files:
+        blocks += ["Logs with no clock, each from its own start.", tracks.timeline(files, zone=None)]
+    return Section("Each machine over time", blocks if clocked or files else [])
 
 
-def _tail(stored: Artifact, now: Excerpt, own: list[Part], columns: list[str], *, rows: int) -> pl.DataFrame:
-    """The last rows in the period, cut to it."""
-    if not now.times:
-        return parts.tail(stored, own, columns, rows=rows)
-    start, found = pl.col("start").cast(pl.Datetime("us", "UTC")), parts.tail(stored, own[:1], columns, rows=0)
-    end = pl.col("end") if "end" in columns else start + timedelta(seconds=QUARTER_S)
-    for part in reversed(own):
-        if len(found) < rows:
-            found = pl.concat(
-                [parts.read(stored, part, columns).filter(end > now.times[0], start < now.times[1]), found]
+@dataclass(frozen=True)
+class _Tracks:
+    stored: Artifact
+    now: Excerpt
+    states: list[str]
+    count: int
+
+    def timeline(self, tracks: list[dict[str, Any]], *, zone: str | None) -> Timeline:
+        span = min(track["span"][0] for track in tracks), max(track["span"][1] for track in tracks)
+        data = {
+            "tracks": tracks,
+            "span": span,
+            "states": list(map(words, self.states)),
+            "colours": list(map(colour, self.states)),
+            "offsets": zone and offsets_between(span[0] * 10**6, span[1] * 10**6, zone),
+        }
+        return Timeline(data, [track["name"] for track in tracks], MOST_LANES, zone)
+
+    def latest(self, machine: str) -> pl.DataFrame:
+        """As many of its last intervals in the period as the page has room for."""
+        columns, most = ["file", "start_s", "end_s", "start", "end", "state"], MOST_INTERVALS // self.count
+        own = self._parts("intervals", machine)
+        if not self.now.times:
+            return parts.tail(self.stored, own, columns, rows=most)
+        found = parts.tail(self.stored, own[:1], columns, rows=0)
+        for part in reversed(own):
+            if len(found) < most:
+                found = pl.concat([self.now.within(parts.read(self.stored, part, columns)), found])
+        return found.with_columns(pl.col("start", "end").clip(*self.now.times)).tail(most)
+
+    def on_clock(self, machine: str, latest: pl.DataFrame) -> dict[str, Any]:
+        intervals = latest.drop_nulls("start").with_columns(**_ON_CLOCK)
+        spans = filter(None, (parts.span(self.stored, self._parts("intervals", machine)), self.now.times))
+        start_ms, end_ms = round(max(first for first, _ in spans).timestamp() * 1000), intervals["end"][-1]
+        detail, start = Detail.of(start_ms, end_ms, tracks=self.count), _ON_CLOCK["start"]
+        signal = (
+            rows.with_columns(start=start, end=start + pl.col("step")).filter(
+                pl.col("end") > start_ms, pl.col("start") < end_ms
             )
-    if "end" in columns:
-        found = found.with_columns(pl.col("start", "end").clip(*now.times))
-    return found.tail(rows)
-
-
-def _overview(stored: Artifact, now: Excerpt, machines: list[str]) -> list[Chart]:
-    most_rows, zone = now.daily["state"].n_unique() * int(OVERVIEW.total_seconds()) // QUARTER_S, now.zone
-    quarters = pl.concat(
-        _tail(stored, now, own, ["machine", "start", "state", "seconds"], rows=most_rows)
-        for machine in machines
-        if (own := _parts(stored, now, "profile", machine))
-    )
-    if quarters.is_empty():
-        return []
-    start, quarter = pl.col("start"), timedelta(seconds=QUARTER_S)
-    main_states = (
-        quarters.filter(start > start.max() - OVERVIEW)
-        .sort("machine", "start", "seconds", "state")
-        .unique(["machine", "start"], keep="last", maintain_order=True)
-        .with_columns(stretch=(start.diff() != quarter).fill_null(True).cum_sum())
-        .group_by(spell=pl.struct("machine", "state", "stretch").rle_id(), maintain_order=True)
-        .agg(pl.first("machine", "state", "start"), end=start.last() + quarter)
-    )
-    is_long = quarters.select(start.max() - start.min() >= OVERVIEW - quarter).item()
-    period = f" of the last {OVERVIEW.days} days" * is_long
-    return [_on_clock(main_states, machines, zone, f"The main state of each quarter of an hour{period}.")]
-
-
-def _on_clock(rows: pl.DataFrame, machines: list[str], zone: str, caption: str) -> Chart:
-    left, right = (pl.Series(wall_ms(rows[edge], zone)) for edge in ("start", "end"))
-    spans = rows.select("state", lane="machine", left=left, right=right)
-    return _lanes(spans, machines, caption, {"type": "date", "hoverformat": "%e %b %H:%M:%S"})
-
-
-def _by_file(rows: pl.DataFrame, *, is_whole: bool) -> Chart:
-    machine, file = pl.col("machine"), pl.col("file")
-    lane = pl.when(file.str.contains(machine, literal=True)).then(file).otherwise(machine + ": " + file)
-    spans = rows.select("state", lane=lane, left=pl.col("start_s") / 60, right=pl.col("end_s") / 60).drop_nulls()
-    files = spans["lane"].unique(maintain_order=True).head(MOST_FILES).to_list()
-    is_whole &= spans["lane"].n_unique() == len(files)
-    caption = "Logs with no clock, each from its own start." + " Only some of them are drawn." * (not is_whole)
-    return _lanes(spans.filter(pl.col("lane").is_in(files)), files, caption, {"title": "Minutes"})
-
-
-def _lanes(spans: pl.DataFrame, names: list[str], caption: str, axis: dict[str, Any]) -> Chart:
-    """Each state is one broken line, which a browser draws far sooner than thousands of bars."""
-    spans = spans.with_columns(pl.col("lane").replace_strict(names, range(len(names)), return_dtype=pl.Int8))
-    pixels = 22 if len(names) > 4 else 40
-    traces = [
-        go.Scatter(
-            x=np.column_stack([own["left"], own["right"], np.full(len(own), np.nan)]).ravel(),
-            y=own["lane"].to_numpy().repeat(3),
-            name=text(label(state)),
-            mode="lines",
-            line={"color": colour(state), "width": pixels - 6, "simplify": False},
-            hoverinfo="x+name",
+            for rows in self._signal(machine)
         )
-        for state in in_order(spans["state"].unique())
-        for own in [spans.filter(state=state)]
-    ]
-    return chart(traces, caption, xaxis=axis, **lanes(names, pixels=pixels))
+        return self._track(machine, machine, intervals, list(signal), detail) | {"span": (start_ms, end_ms)}
+
+    def of_files(self, machine: str, latest: pl.DataFrame) -> Iterator[dict[str, Any]]:
+        files = latest.filter(pl.col("start").is_null()).drop_nulls("file").with_columns(**_IN_FILE)
+        own = list(self._signal(machine, has_clock=False)) if len(files) else []
+        for (file,), intervals in list(files.group_by("file", maintain_order=True))[:MOST_TRACKS]:
+            start, end_ms = _IN_FILE["start"], intervals["end"][-1]
+            signal = [rows.filter(file=file).with_columns(start=start, end=start + MINUTE_MS) for rows in own]
+            name, detail = file if machine in file else f"{machine}: {file}", Detail.of(0, end_ms, tracks=MOST_TRACKS)
+            yield self._track(name, machine, intervals, signal, detail) | {"span": (0, end_ms)}
+
+    def _track(
+        self, name: str, machine: str, intervals: pl.DataFrame, signal: list[pl.DataFrame], detail: Detail
+    ) -> dict[str, Any]:
+        code = pl.col("state").replace_strict(self.states, range(len(self.states)), default=None, return_dtype=pl.Int32)
+        spans = intervals.select("start", "end", code).drop_nulls()
+        thinned = [detail.thinned(rows.with_columns(code).drop_nulls("state")) for rows in signal]
+        units = [rows["unit"][-1] for rows in signal if len(rows)]
+        return {
+            "name": name,
+            "unit": units[-1] if units else "",
+            "exactFrom": intervals["start"][0],
+            "intervals": packed(spans),
+            "signal": packed(pl.concat(thinned) if thinned else spans.clear().with_columns(min=0, mean=0, max=0)),
+            "levels": self._levels(machine),
+        }
+
+    def _signal(self, machine: str, *, has_clock: bool = True) -> Iterator[pl.DataFrame]:
+        """A month at a time. Format 1 has only the mean of each quarter of an hour, and only with a clock."""
+        columns = ["start", "state", "seconds", "mean"]
+        for part in (own := self._parts("trace", machine)):
+            if bool(part.period) == has_clock:
+                further = ["min", "max", "unit", *["file", "start_s"] * (not has_clock)]
+                yield parts.read(self.stored, part, [*columns, *further]).with_columns(step=MINUTE_MS)
+        for part in self._parts("profile", machine) if has_clock and not own else []:
+            unknown, unit = pl.lit(None, pl.Float32), pl.lit(self.stored.manifest.settings["unit"])
+            rows = parts.read(self.stored, part, columns)
+            yield rows.with_columns(min=unknown, max=unknown, unit=unit, step=15 * MINUTE_MS)
+
+    def _levels(self, machine: str) -> list[dict[str, float]]:
+        """``auto``'s, as lines from ``start`` to ``end``."""
+        lines = []
+        for part in parts.parts_of(self.stored, "levels", machine):
+            rows = parts.read(self.stored, part, ["valid_from", "off_below", "working_above"])
+            start = pl.col("valid_from").dt.epoch("ms").fill_null(0)
+            rows = rows.with_columns(start=start, end=start.shift(-1).fill_null(_FAR_MS))
+            for name in ("off_below", "working_above"):
+                lines += rows.select("start", "end", level=name).drop_nulls().to_dicts()
+        return lines
+
+    def _parts(self, table: str, machine: str) -> list[Part]:
+        own = parts.parts_of(self.stored, table, machine)
+        return parts.during(own, *self.now.times) if self.now.times and own else own

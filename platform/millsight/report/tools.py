@@ -1,6 +1,7 @@
 """The tools' page: which to change, and how each has worn."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import polars as pl
@@ -11,14 +12,15 @@ from millsight.artifacts.artifact import Artifact, read_parquet
 from millsight.readers.names import listed
 from millsight.report import accuracy
 from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend, Page, Section, Table, Tile
-from millsight.report.charts import BLUE, INK, RED, chart, lanes
-from millsight.report.wording import count, fixed, label, number, percent
+from millsight.report.charts import BLUE, GREY, RED, chart, lanes
+from millsight.report.wording import UNKNOWN, count, day, fixed, label, number, percent
 from millsight.vocabulary import STAGES
 from millsight.wear.answers.actions import ACTIONS
-from millsight.wear.history import upkeep
+from millsight.wear.history import dating, upkeep
 from millsight.wear.signals.upkeep import Upkeep
 
 MOST_LISTED, MOST_DRAWN, MOST_POINTS = 2000, 12, 1000
+STALE = timedelta(days=7)
 _URGENCY = dict(zip(ACTIONS, (0, 1, 1, 2, 2), strict=True))
 _SINCE_FORMAT_1 = pl.Schema(
     {
@@ -35,6 +37,14 @@ def page(stored: Artifact) -> Page:
     tools = pl.concat([_SINCE_FORMAT_1.to_frame(), tools], how="diagonal")
     has_wear, limits = bool(tools["wear_um"].count()), tools["limit_um"].unique()
     limit = f"the limit of {limits[0]:g} µm" if len(limits) == 1 else "its own limit"
+    times = dating.times_of(stored.manifest.details)
+    tools = tools.with_columns(
+        date=pl.Series([times.get(tool) for tool in tools["tool"]], dtype=pl.Datetime("us", "UTC"))
+    )
+    tools = tools.with_columns(
+        is_stale=(pl.col("date") < datetime.now(UTC) - STALE).fill_null(True) & (pl.col("action") == "keep")
+    )
+    stale = tools.filter("is_stale")["tool"].to_list()
     to_measure = tools.filter("measure_next")["tool"].to_list()
     now, soon, check, keep, replaced = (
         tools.filter(pl.col("action") == action)["tool"].to_list() for action in ACTIONS
@@ -78,6 +88,8 @@ def page(stored: Artifact) -> Page:
             *accuracy.further_tiles(stored.manifest.details["metrics"], stored.manifest),
         ],
         sections=[_actions(tools, has_wear), _curves(stored, tools, has_wear), accuracy.section(stored.manifest)],
+        cautions=[f"No cut of {listed(stale, most=5)} is known from the last {STALE.days} days. Score any later ones."]
+        * bool(stale),
     )
 
 
@@ -85,12 +97,13 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
     shown = tools.head(MOST_LISTED)
     columns: dict[str, Sequence[str | Badge]] = {
         "Tool": list(shown["tool"]),
-        "Action": [Badge(label(action), _URGENCY[action]) for action in shown["action"]],
+        "Action": [_badge(*row) for row in shown["action", "is_stale", "date"].rows()],
         "Stage": [label(stage) for stage in shown["stage"]],
         "Confidence": [percent(share) for share in shown["confidence"]],
         "Last cut": [number(cut) for cut in shown["cut"]],
+        "Its date": [day(time) if time else UNKNOWN for time in shown["date"]],
     }
-    lead = "Each tool after its latest cut, the most urgent first. "
+    lead = "Each tool after its latest cut, the most urgent first. A cut has the date of its file. "
     lead += f"These are the first {len(shown):,} of {len(tools):,}. " * (len(tools) > len(shown))
     if has_wear:
         wear = shown.select("wear_um", "wear_low_um", "wear_high_um", "extrapolated").rows()
@@ -111,6 +124,13 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
             f"{fixed(wear)} µm at cut {cut:,}" if cut is not None else "" for wear, cut in measured
         ]
     return Section("Which to change", [lead, Table(columns, 3)])
+
+
+def _badge(action: str, is_stale: bool, time: datetime | None) -> Badge:
+    """Advice to keep a tool holds only as of its last cut."""
+    if is_stale:
+        return Badge(f"Keep, as of {day(time) if time else 'its last cut'}", 1)
+    return Badge(label(action), _URGENCY[action])
 
 
 def _within(estimate: float | None, low: float | None, high: float | None) -> str:
@@ -147,11 +167,11 @@ def _curve(tool: dict[str, Any], cuts: pl.DataFrame, given: Upkeep) -> Chart:
     traces = [
         trace(cuts, "wear_low_um", "At least", **edge),
         trace(cuts, "wear_high_um", "At most", **edge, fill="tonexty", fillcolor="rgba(26,107,170,0.16)"),
-        trace(cuts, "measured_um", "Measured", mode="markers", marker={"color": INK, "size": 3.5}),
+        trace(cuts, "measured_um", "Measured", mode="markers", marker={"color": GREY, "size": 3.5}),
         trace(cuts, "wear_um", "Estimate", mode="lines+markers" if len(cuts) < 20 else "lines", line_color=BLUE),
     ]
     if given.measured:
-        dots = {"mode": "markers", "marker": {"color": INK, "size": 7}}
+        dots = {"mode": "markers", "marker": {"color": GREY, "size": 7}}
         traces.append(go.Scatter(x=list(given.measured), y=list(given.measured.values()), name="Measured", **dots))
     limit_um, left = tool["limit_um"], tool["cuts_left"]
     if left:

@@ -1,6 +1,7 @@
 """Numbers, times and codes as people read them."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import polars as pl
 
@@ -21,18 +22,24 @@ def fixed(value: float | None, decimals: int = 0) -> str:
     return UNKNOWN if value is None else f"{value:,.{decimals}f}"
 
 
-def figures(rows: pl.DataFrame, headings: dict[str, str]) -> dict[str, list[str]]:
-    """The columns that are known, each with as many decimals as its largest value needs."""
+def money(value: float | None, currency: str) -> str:
+    """Every sum of money on a page is written this way."""
+    return UNKNOWN if value is None else f"{value:,.2f} {currency}".strip()
+
+
+def figures(rows: pl.DataFrame, headings: dict[str, str], currency: str) -> dict[str, list[str]]:
+    """The columns that are known. Any but a cost has as many decimals as its largest value needs."""
     shown = {}
     for column, heading in headings.items():
         if rows[column].count():
             largest = max(rows[column].drop_nulls().abs())
-            shown[heading] = [fixed(value, (largest < 10) + (largest < 1000)) for value in rows[column]]
+            write = (
+                partial(money, currency=currency)
+                if column.endswith("cost")
+                else partial(fixed, decimals=(largest < 10) + (largest < 1000))
+            )
+            shown[heading] = list(map(write, rows[column]))
     return shown
-
-
-def headed(name: str, unit: str) -> str:
-    return f"{name}, {unit}" if unit else name
 
 
 def duration(seconds: float) -> str:
@@ -61,11 +68,11 @@ def label(code: str) -> str:
     return words(code).capitalize()
 
 
+def day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%B %Y}"
+
+
 def dates(start: datetime, end: datetime, zone: str) -> str:
     """The first and the last day of a span that does not include its end."""
     days = (moment.astimezone(zone_named(zone)) for moment in (start, end - timedelta(seconds=1)))
-    return " to ".join(dict.fromkeys(f"{day.day} {day:%B %Y}" for day in days))
-
-
-def local(moment: datetime, zone: str) -> str:
-    return f"{moment.astimezone(zone_named(zone)):%Y-%m-%d %H:%M}"
+    return " to ".join(dict.fromkeys(map(day, days)))

@@ -62,16 +62,20 @@ def find_alerts(profile: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(alerts, schema=SCHEMA)
 
 
+def judgeable(profile: pl.DataFrame) -> pl.DataFrame:
+    """The rows of a steady state, of machines that have been in it for long enough."""
+    return profile.filter(
+        pl.col("state").is_in(list(FIRST_STATE.values())),
+        pl.col("seconds") >= LEAST_SECONDS,
+        pl.col("start").is_not_null() & pl.col("low").is_finite() & pl.col("mean").is_finite(),
+    ).filter(pl.len().over("machine", "state") >= LEAST_HISTORY)
+
+
 def _against_history(profile: pl.DataFrame) -> pl.DataFrame:
     """The rows that can be judged, with their state's ``usual`` mean and the ``excess`` of their low level."""
     low, mean, series = pl.col("low"), pl.col("mean"), ("machine", "state")
     return (
-        profile.filter(
-            pl.col("state").is_in(list(FIRST_STATE.values())),
-            pl.col("seconds") >= LEAST_SECONDS,
-            pl.col("start").is_not_null() & low.is_finite() & mean.is_finite(),
-        )
-        .filter(pl.len().over(series) >= LEAST_HISTORY)
+        judgeable(profile)
         .sort("machine", "start", "state")
         .with_columns(usual=_typical(mean).over(series), excess=low - _healthy(low, mean).over(series))
         .filter(pl.col("usual") > 0)

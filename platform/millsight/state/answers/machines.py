@@ -1,7 +1,6 @@
 """Each machine's history in one row, and what its logs leave unsaid."""
 
 import time
-from datetime import datetime
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from millsight.state.answers.runs import hours_if, is_logged, is_metered, is_wor
 from millsight.state.answers.shifts import share_of_planned
 from millsight.state.answers.timeline import as_time
 from millsight.state.signals.transform import DAY, HOUR
-from millsight.timezones import zone_named
+from millsight.timezones import local
 
 LEAST_COVERAGE = 0.9
 """With less, a utilisation may mislead."""
@@ -88,11 +87,11 @@ def machines(
 def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
     """The loggers that have died, and the others that leave much of the time out."""
 
-    def local(moment: datetime) -> str:
-        return f"{moment.astimezone(zone_named(settings.timezone)):%Y-%m-%d %H:%M}"
-
     rows, notes = rows.sort("machine"), []
-    if silent := [f"{name} since {local(at)}" for name, at in rows["machine", "silent_since"].drop_nulls().rows()]:
+    if silent := [
+        f"{name} since {local(at, settings.timezone)}"
+        for name, at in rows["machine", "silent_since"].drop_nulls().rows()
+    ]:
         notes.append(
             f"Silent while other machines logged on: {listed(silent, most=10)}. Check whether the logger has died, "
             "or name the machine under `retired` in the plant's file."

@@ -43,7 +43,7 @@ def by_levels(trace: Trace, levels: list[Levels], transform: StateTransform, *, 
 def runs_of(
     trace: Trace, guess: Prediction, transform: StateTransform, envelope: Weights | None = None
 ) -> pl.DataFrame:
-    """With no ``model`` or ``levels`` yet."""
+    """With no ``model``, ``levels`` or ``minutes`` yet."""
     states, confidence = guess.by_tick(len(trace.signal))
     states, known = owned(trace, states), slice(None if trace.clocked else 0)
     quarters = profile(
@@ -62,7 +62,7 @@ def runs_of(
             "left",
             maintain_order="left",
         )
-        .select(SCHEMA.names()[:-2])
+        .select(SCHEMA.names()[:-3])
     )
 
 

@@ -39,6 +39,7 @@ SCHEMA = pl.Schema(
         "low": pl.Float64,
         "model": pl.String,
         "levels": LEVELS,  # auto's
+        "minutes": pl.List(pl.Struct({"minute": pl.Int64, "min": pl.Float32, "mean": pl.Float32, "max": pl.Float32})),
     }
 )
 LENGTH = pl.col("end_ns") - pl.col("start_ns")

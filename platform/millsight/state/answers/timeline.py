@@ -48,14 +48,17 @@ def _with_gaps(runs: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_quarter(runs: pl.DataFrame) -> pl.DataFrame:
-    """Cut at each quarter of an hour, with the ``quarter`` in which each piece lies."""
-    quarters = pl.int_ranges(pl.col("start_ns") // QUARTER_HOUR * QUARTER_HOUR, "end_ns", QUARTER_HOUR)
+    return cut_every(runs, QUARTER_HOUR, "quarter")
+
+
+def cut_every(runs: pl.DataFrame, step_ns: int, name: str) -> pl.DataFrame:
+    """Cut at each multiple of a step. The column ``name`` has the one at or before each piece's start."""
+    steps = pl.int_ranges(pl.col("start_ns") // step_ns * step_ns, "end_ns", step_ns)
     return (
-        runs.with_columns(quarter=quarters)
-        .explode("quarter")
+        runs.with_columns(steps.alias(name))
+        .explode(name)
         .with_columns(
-            start_ns=pl.max_horizontal("start_ns", "quarter"),
-            end_ns=pl.min_horizontal("end_ns", pl.col("quarter") + QUARTER_HOUR),
+            start_ns=pl.max_horizontal("start_ns", name), end_ns=pl.min_horizontal("end_ns", pl.col(name) + step_ns)
         )
     )
 

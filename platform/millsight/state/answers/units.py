@@ -1,10 +1,16 @@
 """The energy-consuming units that run in each operating state."""
 
 AUXILIARIES = "auxiliaries"
-"""The control, fans, hydraulics and chiller."""
 SPINDLE_DRIVE = "spindle_drive"
 FEED_DRIVES = "feed_drives"
 COOLANT = "coolant"
+
+PARTS = {
+    AUXILIARIES: "auxiliaries: the control, fans, hydraulics and chiller",
+    SPINDLE_DRIVE: "spindle drive",
+    FEED_DRIVES: "feed drives and the coolant pump",
+}
+"""What an alert on each unit may be due to."""
 
 RUNNING_UNITS: dict[str, tuple[str, ...]] = {
     "off": (),

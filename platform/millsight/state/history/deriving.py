@@ -7,7 +7,7 @@ from itertools import groupby
 import polars as pl
 
 from millsight.artifacts.artifact import HISTORY, Part
-from millsight.state.answers import energy, profile, runs, stops, timeline
+from millsight.state.answers import energy, minutes, profile, runs, stops, timeline
 from millsight.state.history import periods
 from millsight.state.history.merging import DISPLACED, RUNS
 from millsight.state.history.planning import Edit
@@ -36,7 +36,7 @@ class Derivation:
         return rows.with_columns(machine=pl.lit(self._change.group))
 
     def run(self, changed: set[str]) -> list[Part]:
-        """``intervals`` by day, ``profile`` and ``stops`` by month, and the rest whole."""
+        """``intervals`` by day, ``profile``, ``trace`` and ``stops`` by month, and the rest whole."""
         damaged = {part.period for part in self._change.damaged if part.table == RUNS}
         stale = self._beside(changed | self._lacking() | damaged - self._lost)
         before = {table: self.stored(table) for table in _SUMMARIES}
@@ -73,28 +73,37 @@ class Derivation:
     def _lacking(self) -> set[str]:
         def needed(day: str) -> set[tuple[str, str]]:
             month = periods.month_of(day)
-            return {("intervals", day), ("profile", month), ("stops", month), *((table, "") for table in _SUMMARIES)}
+            return {
+                ("intervals", day),
+                *((table, month) for table in ("profile", "trace", "stops")),
+                *((table, "") for table in _SUMMARIES),
+            }
 
         return {day for day in self._days if self._change.is_outdated or not needed(day) <= self._parts.keys()}
 
     def _timeline(self, month: str, days: set[str], redone: set[str]) -> pl.DataFrame:
-        """Of these days of a month, and those beside them. Their ``intervals`` and ``profile`` are written."""
+        """Of these days of a month, and those beside them. It writes ``intervals``, ``profile`` and ``trace``."""
         rows = self._scoring.staging.read(
             (self._days[day] for day in sorted(self._beside(days)) if day in self._days), runs.SCHEMA
         )
-        whole = timeline.complete(rows, min_state_s=self._settings.min_state_s)
+        whole = timeline.complete(rows.drop("minutes"), min_state_s=self._settings.min_state_s)
         intervals = timeline.intervals(energy.with_energy(whole, self._settings))
         of_day = periods.split(intervals, pl.col("day"))
         for day in days:
             self._put("intervals", of_day.get(day, intervals.clear()).drop("day"), day, is_kept=day in self._days)
 
         transform, days = self._scoring.transform, days & redone
-        kept = self.stored("profile", month, profile.SCHEMA).filter(~periods.is_among(pl.col("start").dt.date(), days))
         rows = rows.filter(periods.is_among(runs.DAY_OF_RUN, days))
-        new = profile.of_runs(rows if transform["own_rates_hz"] else rows.filter(unit=transform["unit"]))
-        quarters = pl.concat([kept, new]).sort("start", maintain_order=True)
-        self._put("profile", quarters, month, is_kept=len(quarters) > 0 or self._has_runs_in(month))
+        quarters = profile.of_runs(rows if transform["own_rates_hz"] else rows.filter(unit=transform["unit"]))
+        self._replace("profile", month, days, self.stored("profile", month, profile.SCHEMA), quarters)
+        earlier = self.stored("trace", month, minutes.TABLE)
+        self._replace("trace", month, days, earlier, minutes.of_runs(rows, earlier))
         return whole
+
+    def _replace(self, table: str, month: str, days: set[str], earlier: pl.DataFrame, new: pl.DataFrame) -> None:
+        kept = earlier.filter(~periods.is_among(pl.col("start").dt.date(), days))
+        rows = pl.concat([kept, new]).sort("start", maintain_order=True)
+        self._put(table, rows, month, is_kept=len(rows) > 0 or self._has_runs_in(month))
 
     def _put_levels(self, by_day: pl.DataFrame) -> None:
         rows = _at_changes(by_day.sort("day", "start_ns", nulls_last=True)).drop_nulls("levels")

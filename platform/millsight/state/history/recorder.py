@@ -13,7 +13,7 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.staging import Result
 from millsight.config.settings import DERIVED_WITH
 from millsight.errors import UsageError
-from millsight.state.answers import energy, machines, profile, runs, shifts, timeline
+from millsight.state.answers import energy, machines, minutes, profile, runs, shifts, timeline
 from millsight.state.answers.alerts import find_alerts
 from millsight.state.answers.predicting import by_levels, by_model
 from millsight.state.history import merging, periods, planning, restoring
@@ -79,6 +79,7 @@ class StateRecorder:
                 )
             else:
                 new = by_model(trace, load(), transform).with_columns(model=pl.lit(scoring.model))
+            new = minutes.with_minutes(new, trace, transform)
             tables.append(merging.reconcile(new, stored, trace, transform, model=standing))
         rows = pl.concat(tables)
         return Predicted(

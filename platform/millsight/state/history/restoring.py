@@ -89,6 +89,7 @@ def _runs(
         label=None,
         backflow=0.0,
         levels=None,
+        minutes=None,
         unit=pl.lit(unit),
     )
 

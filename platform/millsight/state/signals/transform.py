@@ -11,6 +11,7 @@ from millsight.errors import UsageError
 from millsight.vocabulary import STATES
 
 SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
 QUARTER_HOUR = 900 * SECOND
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR

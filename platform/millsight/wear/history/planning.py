@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from math import inf
 from operator import itemgetter
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 from natsort import natsorted
@@ -15,7 +15,7 @@ from millsight.artifacts.artifact import Part
 from millsight.readers.names import listed
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.tasks.work import WorkItem
-from millsight.wear.history import lineage, records, upkeep
+from millsight.wear.history import dating, lineage, records, upkeep
 from millsight.wear.history.evidence import Evidence, Present
 from millsight.wear.history.lineage import Known, is_named_as
 from millsight.wear.history.records import CUTS, RETIRED, ToolItem
@@ -110,7 +110,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         units,
         changes,
         settled=settled,
-        details=upkeep.to_details(known),
+        details=upkeep.to_details(known) | {dating.KEY: _dates(tools, source, past, prune=scoring.prune)},
         notes=[note] * bool(late),
         news=[*matcher.news, *notes],
         rejects=sorted(arranged.rejects),
@@ -141,6 +141,23 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
                 f"A measurement or tool change is for cut {cut} of {name}, whose last is {tools[name].last_cut}."
             )
     return known
+
+
+def _dates(tools: dict[str, Tool], source: Source, past: Past, *, prune: bool) -> dict[str, Any]:
+    """A tool that was renamed or retired keeps its date."""
+    stored, urls = (
+        {} if prune else past.manifest.details.get(dating.KEY, {}),
+        {file.name: file.url for file in source.files},
+    )
+    before = {
+        name: stored[old] for name, tool in tools.items() for part in tool.primary[:1] if (old := part.group) in stored
+    }
+    last = {
+        name: max((each.cut.cut, each.cut.file) for each in tool.present)
+        for name, tool in tools.items()
+        if tool.present
+    }
+    return dating.dated({name: (cut, urls[file]) for name, (cut, file) in last.items()}, before)
 
 
 def _due(present: list[Present], rows: pl.DataFrame, scoring: Scoring, *, since: float) -> list[Present]:

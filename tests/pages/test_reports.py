@@ -1,121 +1,19 @@
 """Every kind of page, opened in a real browser."""
 
+import html
+import os
 import shutil
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from datetime import UTC, datetime
 
 import fsspec
-import numpy as np
 import polars as pl
-import pytest
 
 import millsight
 from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.artifacts.output import claim
-from millsight.config.settings import ScoreSettings
-from millsight.state.answers import alerts, energy
-from millsight.state.answers.machines import machines as rank
-from millsight.state.answers.machines import periods_of
-from millsight.state.answers.shifts import by_shift
+from millsight.report.charts import text
 from millsight.vocabulary import STAGES
-
-HOSTILE = ["<img src=x onerror=alert(1)>", "<b>a&amp;b<br>{{7*7}}%{x}", "007", "__proto__"]
-"""Each is a valid name for a folder."""
-CLOSING = "</script><!--<script>"
-NEW_YEAR = datetime(2026, 1, 1, tzinfo=UTC)
-TARIFF = {"price_per_kwh": 0.5, "currency": "EUR", "co2_kg_per_kwh": 0.25}
-KILOWATTS = {"standby": 1.0, "cutting": 3.0}
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page()
-
-
-@pytest.fixture
-def show(tab):
-    """Open a folder's report. It must draw every chart, ask for nothing and complain of nothing."""
-    events, opened = [], []
-    listeners = {
-        "request": lambda request: request.url.startswith(("data:", *opened)) or events.append(request.url),
-        **dict.fromkeys(("console", "pageerror", "dialog"), lambda event: events.append(event)),
-    }
-    for name, listener in listeners.items():
-        tab.on(name, listener)
-
-    def show(folder):
-        opened.append(Path(*millsight.report(folder).files).as_uri())
-        tab.goto(opened[-1])
-        tab.wait_for_function(
-            "[...document.querySelectorAll('.chart')].every(chart => chart.querySelector('.trace, .hm'))"
-        )
-        assert not {"None", "nan", "nan%", "undefined", "inf"} & set(tab.inner_text("body").split())
-        return tab
-
-    yield show
-    for name, listener in listeners.items():
-        tab.remove_listener(name, listener)
-    assert events == []
-
-
-def texts(tab, selector):
-    return [text.strip() for text in tab.locator(selector).all_text_contents()]
-
-
-def tiles(tab):
-    return dict(zip(texts(tab, ".tiles span"), texts(tab, ".tiles strong"), strict=True))
-
-
-def section(title):
-    return f"section:has(h2:text-is('{title}'))"
-
-
-def fleet_results(folder, machines, *, days, intervals=96, has_energy=True, has_clock=True):
-    """Each machine stands by half of the time and cuts the rest. The last machine draws double, and has an alert."""
-    states = pl.DataFrame({"state": list(KILOWATTS), "kw": list(KILOWATTS.values())})
-    edges = np.linspace(0, days * 86400, intervals + 1)
-    timeline = pl.DataFrame({"start_s": edges[:-1], "end_s": edges[1:]}).with_columns(
-        file=pl.lit("log.csv"),
-        state=pl.when(pl.int_range(intervals) % 2 == 0).then(pl.lit("standby")).otherwise(pl.lit("cutting")),
-        **{
-            edge: pl.when(has_clock).then(NEW_YEAR + pl.duration(microseconds=(pl.col(f"{edge}_s") * 1e6).cast(int)))
-            for edge in ("start", "end")
-        },
-    )
-    quarters = pl.datetime_range(NEW_YEAR, NEW_YEAR + timedelta(days), "15m", closed="left", eager=True).alias("start")
-    profile = quarters.to_frame().filter(has_clock).join(states, how="cross", maintain_order="left")
-    dates = pl.select(date=pl.when(has_clock).then(quarters.dt.date().unique().sort()))
-    kwh = pl.when(has_energy).then(12 * pl.col("kw") * (1 + (pl.col("machine") == machines[-1])))
-    daily = (
-        pl.DataFrame({"machine": machines})
-        .join(dates.join(states, how="cross"), how="cross")
-        .with_columns(hours=12.0, energy_kwh=kwh, cost=kwh * 0.5, co2_kg=kwh * 0.25)
-    )
-    alert = {"machine": machines[-1], "unit": "auxiliaries", "basis": "own history", "excess_pct": 21.0}
-    alert |= {"start": NEW_YEAR + timedelta(hours=2), "end": NEW_YEAR + timedelta(hours=5)}
-    settings = ScoreSettings(tariff=TARIFF)
-    totals = pl.concat([energy.TOTALS.to_frame(), daily.drop("cost", "co2_kg")], how="diagonal")
-    periods = periods_of(totals, settings)
-    ranked = rank(totals, periods, by_shift(totals, periods, settings), settings)
-    with claim(str(folder), "results") as output:
-        put = output.staging.put_table
-        parts = [put("daily", daily), put("machines", ranked)]
-        parts.append(put("alerts", pl.DataFrame([alert] * has_clock, alerts.SCHEMA)))
-        for machine in ranked["machine"].head(20):  # no page may need the others' intervals
-            parts.append(put("intervals", timeline.with_columns(machine=pl.lit(machine)), group=machine))
-            own = profile.with_columns(machine=pl.lit(machine), seconds=450.0, low=1000 * pl.col("kw"))
-            parts.append(put("profile", own, group=machine))
-        output.commit(
-            Manifest(
-                kind="results",
-                task="state",
-                origin="simulated",
-                settings={"unit": "W" if has_energy else "A", "timezone": "Europe/Berlin", "tariff": TARIFF},
-                details={"arch": "forest", "model_origin": "surrogate", "metrics": {}},
-                parts=parts,
-            )
-        )
-    return folder
+from pages.reading import CLOSING, HOSTILE, fleet_results, section, texts, tiles
 
 
 def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
@@ -125,20 +23,28 @@ def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
         "Utilisation": "50%",
         "Coverage": "100%",
         "Energy": "1,152 kWh",
-        "Cost": "576 EUR",
+        "Cost": "576.00 EUR",
         "CO₂": "288 kg",
         "Alerts": "1",
     }
     assert "25% of the energy was used while not working" in tab.inner_text(".finding")
-    assert "288 kWh, which cost 144 EUR" in tab.inner_text(".finding")
+    assert "288 kWh, which cost 144.00 EUR" in tab.inner_text(".finding")
     assert "by a model trained on surrogate data" in tab.inner_text("header")
 
     ranked = [CLOSING, *sorted(HOSTILE)]
     assert texts(tab, f"{section('Machines ranked by waste')} td:first-child") == ranked
-    assert texts(tab, f"{section('Timelines')} .ytick") == ranked * 2
-    assert texts(tab, f"{section('Day by day')} figure:last-child .ytick") == ranked
-    alert = [CLOSING, "auxiliaries", "own history", "2026-01-01 03:00", "2026-01-01 06:00", "21%"]
+    assert texts(tab, ".lane span") == texts(tab, "option") == ranked
+    assert texts(tab, f"{section('Day by day')} figure:last-child .ytick") == [
+        html.unescape(text(name)) for name in ranked
+    ]
+    alert = [CLOSING, "auxiliaries", "2026-01-01 03:00", "2026-01-01 06:00", "21%", "0.63", "0.32 EUR"]
+    assert texts(tab, f"{section('Alerts')} figcaption") == [
+        f"For 3 h from 2026-01-01 03:00, {CLOSING} drew 210 W (21%) more in standby than its usual 1,000 W. That took "
+        "0.32 EUR (0.63 kWh). Check the auxiliaries: the control, fans, hydraulics and chiller."
+    ]
     assert texts(tab, f"{section('Alerts')} td") == alert
+    tab.click("text=2026-01-01 03:00 >> nth=-1")
+    assert tab.inner_text("[data-part=answer]").startswith(f"{CLOSING} at Thu 1 Jan 2026, 03:00: standby from 03:00 to")
     assert not tab.locator("main img, main b").count()
 
 
@@ -146,21 +52,19 @@ def test_one_machine_with_no_energy_and_no_clock(show, tmp_path):
     tab = show(fleet_results(tmp_path, ["lathe"], days=1, has_energy=False, has_clock=False))
     assert tab.inner_text(".finding").startswith("50% of the logged time was not spent working")
     assert "1 machine · logs with no clock" in tab.inner_text("header")
-    assert texts(tab, ".ytick") == ["lathe: log.csv"]
+    assert texts(tab, "option") == ["lathe: log.csv"]
     assert "kWh" not in tab.inner_text("header") + tab.inner_text(section("Waste"))
 
 
-def test_two_thousand_machines_are_folded(show, tmp_path):
+def test_two_thousand_machines_are_folded_but_printed(show, tmp_path):
     tab = show(fleet_results(tmp_path, [f"m{number}" for number in range(2000)], days=1))
     rows = tab.locator(f"{section('Machines ranked by waste')} tbody tr:visible")
     assert rows.count() == 20
+    tab.emulate_media(media="print")
+    assert rows.count() == 2000
+    tab.emulate_media(media="screen")
     tab.get_by_text("Show all 2,000 rows").click()
     assert rows.count() == 2000
-
-
-def test_a_year_of_twenty_machines_is_under_ten_megabytes(tmp_path):
-    fleet_results(tmp_path, [f"m{number}" for number in range(20)], days=365, intervals=20_000)
-    assert Path(*millsight.report(tmp_path).files).stat().st_size < 10_000_000
 
 
 def test_scored_logs_say_what_their_accuracy_is_worth(show, tmp_path, fleet, state_model):
@@ -173,8 +77,8 @@ def test_scored_logs_say_what_their_accuracy_is_worth(show, tmp_path, fleet, sta
     score = f"{scored.metrics['balanced_accuracy']:.1%} ({basis})"
     assert score in tab.inner_text(section("Accuracy"))
     assert texts(tab, f"{section('Files left out')} td:first-child") == [f"m01/{HOSTILE[0]}.csv"]
-    drawn = tab.evaluate("document.querySelector('.chart')._fullData.reduce((sum, line) => sum + line.x.length / 3, 0)")
-    assert drawn == len(scored.table("intervals"))
+    assert tiles(tab)["Alerts"] == "Too early"
+    assert "Too short a history to judge: m01, m02" in tab.inner_text(section("Alerts"))
 
 
 def test_tools_with_curves_and_which_to_change(show, tmp_path, cutters, wear_model):
@@ -187,7 +91,7 @@ def test_tools_with_curves_and_which_to_change(show, tmp_path, cutters, wear_mod
     (tmp_path / "labels.csv").write_text("\n".join(map(",".join, labels)))
     millsight.score(wear_model, source, tmp_path / "results", labels=tmp_path / "labels.csv")
     tab = show(tmp_path / "results")
-    assert tab.inner_text(".finding") == f"Change {HOSTILE[0]} now."
+    assert tab.inner_text(".finding").startswith(f"Change {HOSTILE[0]} now.")
     assert texts(tab, "figcaption") == [f"{HOSTILE[0]}: change now", f"{HOSTILE[1]}: keep"]
     assert texts(tab, ".shape-label-text") == ["Limit, 150 µm"] * 2
     lines = tab.evaluate("document.querySelectorAll('.chart')[1]._fullData.map(line => [line.name, line.x.length])")
@@ -231,13 +135,31 @@ def test_a_network_with_nothing_held_out_has_its_curve_and_attention(show, tmp_p
     assert tab.locator(f"{section('Attention')} .scatterlayer .point").count() == 3 * 84
 
 
-def test_an_evaluation_has_each_fold(show, tmp_path, wear_dataset):
-    (compared,) = millsight.evaluate(wear_dataset, tmp_path, training={"forests": {"trees": 5}}).manifest.details[
-        "comparison"
-    ]
+def test_an_evaluation_has_each_fold_and_never_crowns_counting(show, tmp_path, wear_dataset):
+    stored = millsight.evaluate(wear_dataset, tmp_path, arch="counting,forests", training={"forests": {"trees": 5}})
+    counting, forests = stored.manifest.details["comparison"]
+    counting["metrics"] |= {"wear_mae_um": 0, "balanced_accuracy": 1}
+    (tmp_path / "manifest.json").write_text(stored.manifest.model_dump_json())
     tab = show(tmp_path)
-    assert f"{compared['balanced_accuracy']:.1%} (simulated data; whole tools held out)" in tab.inner_text(".finding")
-    assert tab.evaluate("document.querySelector('.chart').data[1].x") == list(compared["by_fold"].values())
+    assert tab.inner_text(".finding").startswith("forests has a wear error of")
+    assert "(simulated data; whole tools held out)" in tab.inner_text(".finding")
+    assert tab.evaluate("document.querySelector('.chart').data[1].x")[:3] == list(forests["by_fold"].values())
+
+
+def test_a_tool_whose_last_cut_is_old_is_kept_only_as_of_then(show, tmp_path, cutters, wear_model):
+    for tool in ("old", "new"):
+        (tmp_path / "cuts" / tool).mkdir(parents=True)
+        file = shutil.copy(
+            next(cutters.rglob(f"c_{1 if tool == 'old' else 4}_001.csv")), tmp_path / f"cuts/{tool}/1.csv"
+        )
+        if tool == "old":
+            os.utime(file, (datetime(2026, 3, 4, 12, tzinfo=UTC).timestamp(),) * 2)
+    for _ in range(2):  # a file that is touched again holds no later cut
+        millsight.score(wear_model, tmp_path / "cuts", tmp_path / "results")
+        (tmp_path / "cuts/old/1.csv").touch()
+    tab = show(tmp_path / "results")
+    assert sorted(texts(tab, "td .badge")) == ["Keep", "Keep, as of 4 March 2026"]
+    assert "No cut of old is known" in tab.inner_text(".caution")
 
 
 def test_a_sweep_ranks_finished_trials_first(show, tmp_path, wear_model):

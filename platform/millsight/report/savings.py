@@ -1,0 +1,73 @@
+"""What to do first about a fleet: where the most could be saved."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from millsight.report.alerts import Alerts
+from millsight.report.blocks import Advice
+from millsight.report.excerpt import Excerpt
+from millsight.report.wording import count, duration, words
+from millsight.state.answers.energy import WASTE
+from millsight.state.answers.runs import is_working
+from millsight.timezones import local
+
+IDLE = ("idle", "standby", "spindle_idle")
+_NAMED, _STOPS = 3, 5
+
+type Saving = tuple[float, str, str]
+"""The kWh at stake or, with no energy, the hours; what to do; and why."""
+
+
+def advice(now: Excerpt, stops: pl.DataFrame, alerts: Alerts, *, has_energy: bool) -> list[Advice]:
+    """``stops`` are the longest, in order."""
+
+    def worth(amount: float) -> str:
+        return now.worth(amount) if has_energy else duration(3600 * amount)
+
+    found = [*_idling(now, has_energy), *_stopping(now, stops.head(_STOPS), has_energy), *_failing(alerts)]
+    return [Advice(action, worth(amount), why) for amount, action, why in sorted(found, reverse=True) if amount > 0]
+
+
+def _idling(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
+    is_idle = pl.col("state").is_in(IDLE) & ~is_working(now.settings)
+    anytime = "Switch off idle machines, or put them to sleep"
+    kinds = {anytime: now.daily}
+    if now.settings.has_calendar and now.totals is not None:
+        dated = now.totals.drop_nulls("shift_date")
+        kinds = {
+            anytime: now.totals.filter(pl.col("shift_date").is_null()),
+            "Switch machines off outside shifts": dated.filter(pl.col("shift").is_null()),
+            "Cut idling during shifts": dated.drop_nulls("shift"),
+        }
+    for action, rows in kinds.items():
+        amount = (WASTE if has_energy else pl.col("hours")).sum()
+        own = rows.filter(is_idle).group_by("machine").agg(pl.sum("hours"), amount=amount).filter(pl.col("amount") > 0)
+        worst = own.sort("amount", "machine", descending=[True, False]).head(_NAMED)["machine", "amount"].rows()
+        total, why = float(own["amount"].sum()), f"Idling took {duration(3600 * float(own['hours'].sum()))}"
+        shares = ", ".join(f"{machine} ({each / total:.0%})" for machine, each in worst)
+        yield (
+            total,
+            action,
+            f"{why}. Start with {shares}." if len(own) > 1 else f"{why} on {own['machine'].str.join().item()}.",
+        )
+
+
+def _stopping(now: Excerpt, stops: pl.DataFrame, has_energy: bool) -> Iterator[Saving]:
+    if len(stops := stops.filter(~pl.col("short")) if len(stops) else stops):
+        first, lost_s = stops.row(0, named=True), stops.select(pl.coalesce("planned_s", "duration_s").sum()).item()
+        when = f"from {local(first['start'], now.zone)}" if first["start"] else f"in {first['file']}"
+        why = (
+            f"They took {duration(lost_s)}{' of planned time' * now.settings.has_calendar}. "
+            f"The longest: {first['machine']}, for {duration(first['duration_s'])} {when}."
+        )
+        amount = float(stops["energy_kwh"].sum()) if has_energy else lost_s / 3600
+        yield amount, f"Look into the {count(len(stops), 'longest stop')}", why
+
+
+def _failing(alerts: Alerts) -> Iterator[Saving]:
+    """Each machine's unit once, by all its alerts."""
+    rows = alerts.rows.drop_nulls("energy_kwh").with_columns(in_all=pl.sum("energy_kwh").over("machine", "unit"))
+    latest = rows.unique(["machine", "unit"], keep="first", maintain_order=True)
+    for alert in latest.top_k(_NAMED, by="in_all").to_dicts():
+        yield alert["in_all"], f"Check the {words(alert['unit'])} of {alert['machine']}", alerts.explained(alert)

@@ -1,0 +1,65 @@
+"""A machine's states and signal over time, thinned to its share of a page and packed for ``tracks.js``."""
+
+import base64
+import gzip
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+MOST_INTERVALS, RECENT_ROWS, OLDER_ROWS = 120_000, 250_000, 750_000
+"""For all tracks together. A row of the signal takes about 5 bytes of the page."""
+MINUTE_MS = 60_000
+_RECENT_MS = 8 * 24 * 60 * MINUTE_MS
+_STEPS_MS = [MINUTE_MS * minutes for minutes in (1, 5, 15, 60, 360, 1440)]
+_LEVELS = ("min", "mean", "max")
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How finely a track's signal is kept: its last eight days or more by the fine step, and the rest by the coarse."""
+
+    fine_ms: int
+    coarse_ms: int
+    fine_from_ms: int
+
+    @classmethod
+    def of(cls, start_ms: int, end_ms: int, *, tracks: int) -> Detail:
+        def step(span_ms: int, rows: int) -> int:
+            return next((each for each in _STEPS_MS if span_ms * tracks <= each * rows), _STEPS_MS[-1])
+
+        fine = step(min(_RECENT_MS, end_ms - start_ms), RECENT_ROWS)
+        coarse = max(step(end_ms - start_ms, OLDER_ROWS), fine)
+        return cls(fine, coarse, (end_ms - fine * RECENT_ROWS // tracks) // coarse * coarse)
+
+    def thinned(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """From rows for each state in each minute or quarter of an hour, to one for each step with its main state."""
+        start = pl.col("start")
+        step = pl.when(start >= self.fine_from_ms).then(self.fine_ms).otherwise(self.coarse_ms)
+        extents = pl.min("start", "min"), pl.max("end", "max"), pl.sum("seconds", "total")
+        return (
+            rows.lazy()
+            .with_columns(total=pl.col("mean") * pl.col("seconds"))
+            .group_by("state", step=start // step * step)
+            .agg(*extents)
+            .group_by("step")
+            .agg(*extents, pl.col("state").max_by(pl.col("seconds") + pl.col("state") * 1e-4))
+            .select("start", "end", "state", "min", "max", mean=pl.col("total") / pl.col("seconds"))
+            .sort("start")
+            .collect()
+        )
+
+
+def packed(spans: pl.DataFrame) -> dict[str, Any]:
+    """``start`` and ``end`` in milliseconds, in order; the code of each ``state``; and any levels, to three figures."""
+    edges = spans["start", "end"].to_numpy().ravel()
+    origin = int(edges[0]) if len(edges) else 0
+    steps = np.diff(edges, prepend=origin)
+    tick = max(int(np.gcd.reduce(steps, initial=0)), int(steps.max(initial=0)) // 2**30 + 1)
+    counts = np.diff((edges - origin) // tick, prepend=0).reshape(-1, 2).T
+    levels = [spans[name].to_numpy().astype("<f4").view("<u4") for name in _LEVELS if name in spans]
+    columns = [*counts, spans["state"].to_numpy(), *((bits + 0x8000) & 0xFFFF0000 for bits in levels)]
+    planes = np.concatenate(columns).astype("<u4").view(np.uint8).reshape(-1, 4).T
+    content = base64.b64encode(gzip.compress(planes.tobytes(), 4, mtime=0)).decode()
+    return {"origin": origin, "tick": tick, "columns": len(columns), "packed": content}

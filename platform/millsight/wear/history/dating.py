@@ -1,0 +1,22 @@
+"""When each tool last cut, as far as its files tell: the time of the file in which that cut first appeared."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from millsight.filesystems import storage
+
+KEY = "last_cut_at"
+"""In a manifest's ``details``: by tool, the cut and its time in seconds since 1970."""
+
+
+def dated(latest: dict[str, tuple[int, str]], before: dict[str, Any]) -> dict[str, Any]:
+    """``before``, with each tool whose ``latest`` cut, given with the URL of its file, is a later one."""
+    new = {tool: (cut, url) for tool, (cut, url) in latest.items() if tool not in before or cut > before[tool][0]}
+    urls = list({url for _, url in new.values()})
+    times = dict(zip(urls, storage.in_threads(storage.modified, urls), strict=True))
+    return before | {tool: [cut, round(times[url] or time.time())] for tool, (cut, url) in new.items()}
+
+
+def times_of(details: dict[str, Any]) -> dict[str, datetime]:
+    return {tool: datetime.fromtimestamp(seconds, UTC) for tool, (_, seconds) in details.get(KEY, {}).items()}
