@@ -32,11 +32,14 @@ def read_state_labels(
     timezone: str | None,
     date_order: DateOrder | None = None,
     state_map: Mapping[str, str] | None = None,
+    keep_left_out: bool = False,
 ) -> pl.DataFrame:
     """``machine``, ``file``, ``start_ns``, ``end_ns``, ``state``, ``drafted``, and whether the times were ``zoned``.
 
     A row with ``start`` and ``end`` has a machine, a null file, and times in UTC since 1970. Any other has a file, a
     null machine, and times from that file's start.
+
+    Rows of ``no_data`` are dropped. ``keep_left_out`` keeps those labelled by ``user``: time that a person left out.
     """
     options = LogOptions(timezone=timezone, date_order=date_order)
     with naming(file):
@@ -48,6 +51,9 @@ def read_state_labels(
             return _events(table, options, state_map or {})
         table = with_blank(table, "machine", "file", "start", "end", "start_s", "end_s", "labelled_by")
         states = _states(table["state"], state_map or {})
+        labelled_by = table["labelled_by"].str.to_lowercase()
+        if keep_left_out:
+            states = states.scatter((states.is_null() & labelled_by.eq_missing("user")).arg_true(), NO_DATA)
         is_label = states.is_not_null()
         is_clocked = table["start"].is_not_null() & table["end"].is_not_null()
         instants = _instants(
@@ -63,7 +69,7 @@ def read_state_labels(
             start_ns=start,
             end_ns=end,
             state=states,
-            drafted=pl.col("labelled_by").str.to_lowercase().eq_missing("model"),
+            drafted=labelled_by.eq_missing("model"),
             zoned=instants["zoned"],
         )
         refuse(is_label & (start.is_null() | end.is_null()), "lacks a start or an end")

@@ -17,9 +17,9 @@ MOST_STATES = 32
 _MARK = ("start_ns", "end_ns", "state")
 
 
-def read_labels(url: str, settings: SourceSettings) -> pl.DataFrame:
+def read_labels(url: str, settings: SourceSettings, *, keep_left_out: bool = False) -> pl.DataFrame:
     options = settings.model_dump(include={"timezone", "date_order", "state_map"})
-    return read_state_labels(source_file(url), **options)
+    return read_state_labels(source_file(url), keep_left_out=keep_left_out, **options)
 
 
 class Labels:
