@@ -16,6 +16,7 @@ from millsight.state.drafting import sheet, stretches
 from millsight.state.drafting.draft import LEAST_CONFIDENCE, SHIPPED, draft, sample_readings
 from millsight.state.models import drafter as view
 from millsight.state.models.ratios import Scale, describe
+from millsight.state.signals.labels import read_labels
 from millsight.state.signals.trace import Span, Trace
 from millsight.state.signals.transform import StateTransform
 from millsight.vocabulary import CUTTING, OFF, STATES, UNLABELLED
@@ -136,14 +137,32 @@ def test_pretraining_writes_a_model_like_the_shipped_one(tmp_path):
     }
 
 
+def listed(signal, rate_hz, checked_s=(), meter_period_ns=0):
+    rows = [("m01", None, start * 10**9, end * 10**9, "off", None, False) for start, end in checked_s]
+    tracks = sheet.Tracks(pl.DataFrame(rows, sheet.SCHEMA, orient="row"))
+    found = stretches.stretches_of(trace_of(signal), tracks, transform_at(rate_hz), meter_period_ns=meter_period_ns)
+    return stretches.to_list(found)
+
+
 def test_stretches_are_bounded_and_keep_spikes():
     signal = np.ones(250 * 3600, np.float32)
-    signal[250 * 70] = 9
-    found = stretches.least_certain(
-        stretches.stretches_of(trace_of(signal), sheet.Tracks(sheet.SCHEMA.to_frame()), transform_at(250))
-    )
+    signal[250 * 30 :: 250 * 60] = 9
+    found = listed(signal, 250)
     assert len(found) == stretches.PER_MACHINE and max(len(each.signal) for each in found) <= 2000
-    assert [each.signal.max() for each in found[1:3]] == [9, 1]
+    assert {(each.signal == 9).sum() for each in found} == {1}
+
+
+def test_a_slow_meter_has_longer_stretches_and_equal_doubts_are_spread_over_the_log():
+    found = listed(np.ones(86_400 * 2), 0.2, meter_period_ns=300 * 10**9)
+    assert {each.end_ms - each.start_ms for each in found} == {3_600_000}
+    assert len({each.start_ms // 86_400_000 for each in found}) >= 8
+
+
+def test_a_long_checked_period_crowds_out_neither_doubts_nor_a_single_check(monkeypatch):
+    monkeypatch.setattr(stretches, "CHECKED_PER_PAGE", 3)
+    found = listed(np.ones(20_000), 1, [(0, 7200), (9000, 9060), (12_000, 12_030)])
+    assert [each.start_ms for each in found if each.checked] == [0, 60_000, 9_000_000]
+    assert sum(not each.checked for each in found) == stretches.PER_MACHINE
 
 
 @pytest.fixture
@@ -194,6 +213,23 @@ def test_a_second_draft_keeps_checked_rows_and_learns_their_habits(logs, monkeyp
     Path(first).write_bytes(sheet.to_csv(drafts.filter("drafted")))
     with pytest.raises(MillsightError, match="no checked rows"):
         label(str(logs), str(logs.parent / "third.csv"), LabelSettings(start_from=first), review=False)
+
+
+def test_time_that_a_person_left_out_is_not_drafted_again_and_no_other_gap_is_kept(logs):
+    first, second = logs.parent / "first.csv", str(logs.parent / "second.csv")
+    first.write_text(
+        "machine,start,end,state,labelled_by\n"
+        "m01,2026-01-05T06:04:00Z,2026-01-05T06:06:00Z,no_data,user\n"
+        "m02,2026-01-05T06:04:00Z,2026-01-05T06:06:00Z,no_data,\n"
+        "m02,,,unavailable,\n"
+    )
+    outcome = label(str(logs), second, LabelSettings(start_from=str(first)), review=False)
+    (start_ns, end_ns), *others = sheet.read(str(first), LabelSettings()).select("start_ns", "end_ns").rows()
+    labels = read_labels(second, LabelSettings()).filter(pl.col("start_ns") < end_ns, pl.col("end_ns") > start_ns)
+    assert not others and set(labels["machine"]) == {"m02"} and "no_data" not in outcome.facts[0]
+    assert (
+        sheet.read(second, LabelSettings()).filter(~pl.col("drafted")).equals(sheet.read(str(first), LabelSettings()))
+    )
 
 
 def test_labels_that_are_no_csv_are_refused(tmp_path):

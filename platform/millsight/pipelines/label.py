@@ -25,20 +25,20 @@ from millsight.outcome import Outcome
 from millsight.pipelines.catalog import info_of, task_named
 from millsight.pipelines.scan import Scan, scan
 from millsight.pipelines.train import train
-from millsight.readers.names import listed
-from millsight.report.review import SIGNATURE, review_page
-from millsight.state.answers.runs import LENGTH
-from millsight.state.drafting import sheet, stretches
-from millsight.state.drafting.draft import LEAST_CONFIDENCE, SHIPPED
+from millsight.readers.states import spelt
+from millsight.report.review import SIGNATURE, Review, review_page
+from millsight.state.answers.runs import is_logged
+from millsight.state.drafting import outline, sheet, stretches, summary
+from millsight.state.drafting.draft import SHIPPED
 from millsight.state.drafting.labeller import Drafted, Labeller, evenly
 from millsight.state.drafting.limits import doubt_after, doubt_before
+from millsight.state.drafting.placing import has_states, require_files_of_one_machine
 from millsight.state.models.drafter import Ratios
 from millsight.state.models.ratios import BEAT_HZ, SLOWEST_HZ, Scale
 from millsight.state.signals.levels import Histogram, Levels, find_levels, with_overrides
 from millsight.state.signals.transform import SECOND, StateTransform
 from millsight.tasks.work import Job, Transform, WorkItem
 from millsight.training.model import Model
-from millsight.vocabulary import in_order
 
 _SAMPLED_UNITS = 16
 """Of each machine, to find the size of its signal."""
@@ -66,32 +66,30 @@ def label(source: str, labels: str, settings: LabelSettings, *, review: bool) ->
     if review and storage.exists(page) and SIGNATURE not in storage.read_bytes(page, 0, 1000):
         raise MillsightError(f"{page} is not a review page, and will not be replaced. Move it, or rename the labels.")
 
-    settings = settings.model_copy(update={"labels": labels if exists else settings.start_from})
+    stored = storage.read_bytes(labels) if exists else b""
+    given = labels if exists else settings.start_from
+    rows = sheet.read(given, settings) if given else sheet.SCHEMA.to_frame()
+    if given:  # time that is left out labels nothing, so a file of that alone cannot be matched with the logs
+        has_labels = rows.is_empty() or rows.select(is_logged().any()).item()
+        settings = settings.model_copy(update={"labels": given} if has_labels else {"skip": (*settings.skip, given)})
     with (
         _work_folder(labels) as folder,
         scan(task_named("state"), source, f"{folder}/logs", "results", settings, _own_rates(settings)) as read,
     ):
-        _require_files_of_one_machine(read.all_units())
+        require_files_of_one_machine(read.all_units())
         labeller = Labeller(
             drafter(SHIPPED, read.arranged.transform, {}), read.output.staging, sheet.Tracks(sheet.SCHEMA.to_frame())
         )
         outcome = Outcome(rejects=read.arranged.rejects, notes=read.manifest("results").notes)
         if exists:
-            rows = sheet.read(labels, settings)
             outcome += Outcome(notes=[f"{labels} exists, so the page shows it and nothing was drafted."])
         else:
-            rows, logged_ns, doubts = _draft(labeller, read, _checked_rows(settings), folder, settings)
+            rows, logged_ns, doubts = _draft(labeller, read, _checked_rows(rows, settings), folder, settings)
             _require_new(labels)
-            storage.write_bytes(labels, sheet.to_csv(rows))
-            outcome += Outcome(files=[labels], facts=[_summary(rows, logged_ns)], notes=_notes(doubts))
+            storage.write_bytes(labels, stored := sheet.to_csv(rows))
+            outcome += Outcome(files=[labels], facts=[summary.shares(rows, logged_ns)], notes=summary.notes(doubts))
         if review:
-            name, unit = (
-                posixpath.basename(labels),
-                " or ".join(sorted({piece.info.unit for piece in read.arranged.slices})),
-            )
-            text = review_page(
-                rows, _doubts(labeller, read, rows), name=name, stored=storage.read_bytes(labels), unit=unit
-            )
+            text = review_page(_review(labeller, read, rows, settings), posixpath.basename(labels), stored)
             storage.write_bytes(page, text.encode())
             outcome += Outcome(files=[page])
         return outcome
@@ -104,11 +102,9 @@ def _own_rates(settings: LabelSettings) -> Transform:
     return transform.model_copy(update={"own_rates_hz": (min(SLOWEST_HZ, fastest), fastest)}).model_dump(mode="json")
 
 
-def _checked_rows(settings: LabelSettings) -> pl.DataFrame:
-    if not settings.start_from:
-        return sheet.SCHEMA.to_frame()
-    rows = sheet.read(settings.start_from, settings).filter(~pl.col("drafted"))
-    if rows.is_empty():
+def _checked_rows(rows: pl.DataFrame, settings: LabelSettings) -> pl.DataFrame:
+    rows = rows.filter(~pl.col("drafted"))
+    if settings.start_from and rows.is_empty():
         raise MillsightError(
             f"{settings.start_from} has no checked rows to learn from. Review it first, with --review."
         )
@@ -142,9 +138,7 @@ def _draft(labeller: Labeller, read: Scan, checked: pl.DataFrame, folder: str, s
         jobs, read.run(partial(labeller.draft, by_drafter=True), jobs, Drafted, title="Drafting"), strict=True
     ):
         drafts[job.item.group].append(result)
-    taught = {
-        unit.group for unit in units if _is_checked(unit, labeller.tracks)
-    }  # there, a person overrules the levels
+    taught = {unit.group for unit in units if has_states(unit, labeller.tracks)}  # there, a person overrules the levels
     doubts |= {
         name: doubt_after([each.agreement for each in own]) for name, own in drafts.items() if name not in taught
     }
@@ -171,7 +165,7 @@ def _adapted(labeller: Labeller, drafting: list[Job[WorkItem]], folder: str) -> 
     It stays as it is if those are all in a plant's own states, or on machines that it does not draft.
     """
     shipped, rehearsed = Artifact.open(SHIPPED), {job.item.key for job in evenly(drafting, _REHEARSED_UNITS)}
-    teaching = evenly([job for job in drafting if _is_checked(job.item, labeller.tracks)], _TEACHING_UNITS)
+    teaching = evenly([job for job in drafting if has_states(job.item, labeller.tracks)], _TEACHING_UNITS)
     chosen = rehearsed | {job.item.key for job in teaching}
     with claim(f"{folder}/lessons", "dataset") as output:
         gather, jobs = (
@@ -219,39 +213,22 @@ def _sizes(labeller: Labeller, read: Scan, settings: LabelSettings) -> tuple[dic
     return scales, levels
 
 
-def _doubts(labeller: Labeller, read: Scan, rows: pl.DataFrame) -> list[stretches.Stretch]:
-    find = replace(labeller, tracks=sheet.Tracks(rows)).find_doubts
-    jobs = [Job(key("doubts", unit.key), unit.cost, unit) for unit in read.arranged.units]
-    tables = (
-        read.output.staging.read(each.parts)
-        for each in map_tasks(find, jobs, Result, read.output, title="Finding doubts")
-    )
-    if not (found := stretches.least_certain(each for table in tables for each in stretches.from_table(table))):
+def _review(labeller: Labeller, read: Scan, rows: pl.DataFrame, settings: LabelSettings) -> Review:
+    units, staging = read.arranged.units, read.output.staging
+    gather = partial(replace(labeller, tracks=sheet.Tracks(rows)).gather_for_review, outline.step_ns(units))
+    jobs = [Job(key("review", unit.key), unit.cost, unit) for unit in units]
+    results = read.run(gather, jobs, Result, title="Finding doubts")
+    listed = stretches.to_list(each for own in results for each in stretches.from_table(staging.read(own.parts[:1])))
+    if not listed:
         raise MillsightError("The logs hold no data for the machines and times asked for.")
-    return found
-
-
-def _is_checked(unit: WorkItem, tracks: sheet.Tracks) -> bool:
-    on_clock = tracks.of("machine", unit.group)
-    near = on_clock[sheet.overlapping(on_clock, unit.about[0].start_ns, unit.about[-1].end_ns)]
-    return bool(len(near) or any(len(tracks.of("file", piece.file)) for piece in unit.slices))
-
-
-def _notes(doubts: dict[str, str]) -> list[str]:
-    return [
-        f"{listed([name for name in doubts if doubts[name] == doubt], most=10)}: unlike the drafter's training, as "
-        f"{doubt}. Drafted by `auto`'s levels instead, as off, standby and cutting, with a confidence of "
-        f"{LEAST_CONFIDENCE}."
-        for doubt in dict.fromkeys(filter(None, doubts.values()))
-    ]
-
-
-def _summary(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
-    by_state = dict(rows.group_by("state").agg(LENGTH.sum()).rows())
-    times = {state: by_state[state] for state in in_order(by_state)}
-    times["left out"] = max(logged_ns - sum(by_state.values()), 0)
-    shares = {name: f"{ns / (3600 * SECOND):,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
-    return {"model-labelled intervals": f"{rows['drafted'].sum():,}"} | shares
+    return Review(
+        rows,
+        listed,
+        outline=staging.read([own.parts[1] for own in results]),
+        units={piece.info.machine: piece.info.unit for piece in read.arranged.slices},
+        own_states=set(map(spelt, (*settings.state_map.values(), *getattr(settings, "working_states", ())))),
+        timezone=settings.timezone,
+    )
 
 
 def _require_new(labels: str) -> None:
@@ -259,16 +236,6 @@ def _require_new(labels: str) -> None:
         raise UsageError(f"{labels} exists and may hold corrections. Add --review to check it, or choose a new name.")
     if not labels.lower().endswith(".csv"):
         raise UsageError(f"Drafted labels are CSV, so give {labels} a name that ends in .csv.")
-
-
-def _require_files_of_one_machine(units: list[WorkItem]) -> None:
-    owners: dict[str, str] = {}
-    for unit in units:
-        for piece in unit.slices:
-            if not piece.info.clocked and owners.setdefault(piece.file, unit.group) != unit.group:
-                raise MillsightError(
-                    f"{piece.file} has several machines and no clock, so a label cannot name one. Split it by machine."
-                )
 
 
 @contextmanager

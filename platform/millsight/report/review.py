@@ -1,115 +1,157 @@
-"""The review page: one offline file on which to check a label sheet's least certain stretches and save it again.
+"""The review page: one offline file on which to check a label sheet against its signal, and save it again.
 
-The page edits only the rows that it shows. To save, it splices them into the sheet's CSV, by byte offsets.
+The page finds each track's rows in the sheet's CSV by byte offsets, and splices them back when it saves.
 """
 
 import base64
 import gzip
 import hashlib
-from dataclasses import dataclass, field
+import uuid
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 import numpy as np
 import polars as pl
-from plotly.offline import get_plotlyjs
+from natsort import natsorted
 
+from millsight.arrays import Floats, Ints
 from millsight.report.blocks import colour
 from millsight.state.drafting import sheet
 from millsight.state.drafting.stretches import Stretch
-from millsight.vocabulary import STATES
+from millsight.timezones import offsets_between
+from millsight.vocabulary import NO_DATA, STATES, in_order
 
 SIGNATURE = b'<meta name="generator" content="millsight label">'
 """Near the start of every review page."""
-CARRIED_BYTES = 20_000_000
-"""A page does not carry a longer labels file, but asks for it when saving."""
+CARRIED_BYTES = 15_000_000
+"""Of a longer labels file, a page carries only the rows that it lists and the checked ones, and asks for the rest."""
+_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
-@dataclass
-class _Passage:
-    """Consecutive rows of one track, and the stretches that show them."""
+@dataclass(frozen=True)
+class Review:
+    rows: pl.DataFrame
+    stretches: list[Stretch]
+    outline: pl.DataFrame
+    units: dict[str, str]
+    """By machine."""
+    own_states: set[str]
+    """To offer besides the usual six and those of the rows."""
+    timezone: str | None
 
-    track: tuple[str, str]
-    """``machine`` or ``file``, and its name."""
-    first: int
-    stop: int
-    stretches: list[int] = field(default_factory=list)
+
+class _Pack:
+    """The bulk of a page, compressed as one."""
+
+    def __init__(self) -> None:
+        self._content = bytearray()
+
+    def add(self, content: bytes) -> list[int]:
+        """Where it begins and ends. It is aligned for any typed array."""
+        self._content += bytes(-len(self._content) % 8)
+        self._content += content
+        return [len(self._content) - len(content), len(self._content)]
+
+    def add_levels(self, levels: Floats) -> dict[str, Any]:
+        """To three digits, whatever their unit."""
+        sizes = np.abs(levels[np.isfinite(levels) & (levels != 0)])
+        scale = float(np.quantile(sizes, 0.9)) if len(sizes) else 1.0
+        halves = (levels / scale).clip(-_LARGEST_HALF, _LARGEST_HALF).astype("<f2")
+        return {"scale": scale, "bytes": self.add(halves.tobytes())}
+
+    def text(self) -> str:
+        return base64.b64encode(gzip.compress(self._content, 6, mtime=0)).decode()
 
 
-def review_page(rows: pl.DataFrame, stretches: list[Stretch], *, name: str, stored: bytes, unit: str) -> str:
-    """``rows`` is the sheet that was read from ``stored``, the content of the labels file called ``name``."""
-    header = sheet.columns(sheet.forms_of(rows) | {_track(stretch)[0] for stretch in stretches})
-    whole, lengths = sheet.to_csv(rows, header), sheet.lines(rows, header).str.len_bytes().to_numpy()
-    offsets = whole.index(b"\n") + 1 + np.append(0, np.cumsum(lengths, dtype=np.int64))
-    passages = _passages(rows, stretches)
-    passage_of = {stretch: number for number, passage in enumerate(passages) for stretch in passage.stretches}
-    is_carried = len(whole) <= CARRIED_BYTES or whole != stored
-    states = [*STATES, *sorted(set(rows["state"].unique()) - set(STATES))]
-    coded = rows.with_columns(pl.col("state").cast(pl.Enum(states)).to_physical())
+class _Csv:
+    """A sheet as the page reads it."""
+
+    def __init__(self, rows: pl.DataFrame, header: list[str]) -> None:
+        self.content, self.tracks = sheet.to_csv(rows, header), sheet.Tracks(rows)
+        lengths = sheet.lines(rows, header).str.len_bytes().to_numpy()
+        self._offsets: Ints = self.content.index(b"\n") + 1 + np.append(0, np.cumsum(lengths, dtype=np.int64))
+
+    def bytes_of(self, track: tuple[str, str]) -> list[int]:
+        """A track with no rows comes last."""
+        index = self.tracks.of(*track)["index"]
+        return [int(self._offsets[at]) for at in ((index[0], index[-1] + 1) if len(index) else (-1, -1))]
+
+
+def review_page(review: Review, name: str, stored: bytes) -> str:
+    """``stored`` is the content of the labels file called ``name``, from which the rows were read."""
+    outlines = {
+        sheet.track_of(machine, file): own.sort("start_ms")
+        for (machine, file), own in natsorted(
+            review.outline.partition_by("machine", "file", as_dict=True).items(), lambda item: str(item[0])
+        )
+    }
+    header = sheet.columns(sheet.forms_of(review.rows) | {form for form, _ in outlines})
+    whole, pack = _Csv(review.rows, header), _Pack()
+    is_whole = len(whole.content) <= CARRIED_BYTES or whole.content != stored
+    carried = whole if is_whole else _Csv(_excerpt(review, whole.tracks), header)
+    own_states = review.own_states.union(review.rows["state"].unique()) - {*STATES, NO_DATA}
+    on_clock = review.outline.filter(pl.col("file").is_null())["start_ms"].to_numpy() * sheet.MILLISECOND
     data = {
         "name": name,
-        "unit": unit,
-        "states": states,
-        "colours": list(map(colour, states)),
+        "page": uuid.uuid4().hex,
+        "sha256": hashlib.sha256(stored).hexdigest(),
         "header": header,
-        "sha256": hashlib.sha256(whole).hexdigest(),
-        "gzipped": _base64(gzip.compress(whole, 6, mtime=0)) if is_carried else None,
-        "passages": [_passage_data(passage, coded, offsets) for passage in passages],
-        "stretches": [_stretch_data(stretch, passage_of[number]) for number, stretch in enumerate(stretches)],
+        "isWhole": is_whole,
+        "isReplaceable": _loses_nothing(stored, whole.content),
+        "csv": pack.add(carried.content),
+        "states": [[state, colour(state)] for state in (*STATES, *in_order(own_states))],
+        "zone": review.timezone or "UTC",
+        "offsets": offsets_between(int(on_clock.min()), int(on_clock.max()), review.timezone) if len(on_clock) else [],
+        "tracks": [
+            _track_data(track, own, whole, pack)
+            | {"carried": carried.bytes_of(track), "unit": review.units[own["machine"][0]]}
+            for track, own in outlines.items()
+        ],
+        "stretches": [_stretch_data(stretch, pack) for stretch in review.stretches],
     }
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
-    return templates.get_template("review.html").render(data=data, plotly=get_plotlyjs())
+    return templates.get_template("review.html").render(data=data, pack=pack.text())
 
 
-def _track(stretch: Stretch) -> tuple[str, str]:
-    return ("file", stretch.file) if stretch.file else ("machine", stretch.machine)
+def _loses_nothing(stored: bytes, written: bytes) -> bool:
+    """Whether the page may write over a file: it has the same columns, and no row that the page would drop."""
+    return stored.startswith(written[: written.index(b"\n") + 1]) and stored.count(b"\n") == written.count(b"\n")
 
 
-def _passages(rows: pl.DataFrame, stretches: list[Stretch]) -> list[_Passage]:
-    """In the sheet's order. Stretches that could touch the same row share one; a track with no rows comes last."""
-    tracks, located = sheet.Tracks(rows), []
-    for number, stretch in enumerate(stretches):
-        form, name = _track(stretch)
-        first = stop = len(rows)
-        if len(own := tracks.of(form, name)):
-            shown = sheet.overlapping(own, *(ms * sheet.MILLISECOND for ms in stretch.shown_ms))
-            name, first, stop = own[form][0], own["index"][0] + shown.start, own["index"][0] + shown.stop
-        located.append((first, stop, (form, name), number))
-
-    passages: list[_Passage] = []
-    latest: dict[tuple[str, str], _Passage] = {}
-    for first, stop, track, number in sorted(located):
-        if track not in latest or latest[track].stop < first:
-            latest[track] = _Passage(track, first, stop)
-            passages.append(latest[track])
-        latest[track].stop = max(latest[track].stop, stop)
-        latest[track].stretches.append(number)
-    return sorted(passages, key=lambda passage: (passage.first, passage.stop))
+def _excerpt(review: Review, tracks: sheet.Tracks) -> pl.DataFrame:
+    """The rows of the listed stretches and, unless they are too many, the checked ones."""
+    is_kept = (~review.rows["drafted"]).to_numpy(writable=True)
+    is_kept &= is_kept.sum() <= CARRIED_BYTES // 100
+    for stretch in review.stretches:
+        own = tracks.of(*sheet.track_of(stretch.machine, stretch.file))
+        is_kept[own["index"][sheet.overlapping(own, *(ms * sheet.MILLISECOND for ms in stretch.shown_ms))]] = True
+    return review.rows.filter(is_kept)
 
 
-def _passage_data(passage: _Passage, rows: pl.DataFrame, offsets: Any) -> dict[str, Any]:
-    form, name = passage.track
-    times = {edge: pl.col(f"{edge}_ns") // sheet.MILLISECOND for edge in ("start", "end")}
+def _track_data(track: tuple[str, str], outline: pl.DataFrame, csv: _Csv, pack: _Pack) -> dict[str, Any]:
+    form, rows = track[0], csv.tracks.of(*track)
+    name = (rows if len(rows) else outline)[form][0]
+    edges = outline.select("start_ms", "end_ms").to_numpy(order="c").ravel()
     return {
-        "form": form,
+        "key": ":".join(track),
+        "machine": outline["machine"][0],
+        "file": outline["file"][0],
         "cell": pl.select(sheet.name_cell(pl.lit(name))).item(),
-        "bytes": offsets[[passage.first, passage.stop]].tolist(),
-        "rows": rows[passage.first : passage.stop].select("state", "confidence", "drafted", **times).to_dicts(),
+        "bytes": csv.bytes_of(track),
+        "steps": pack.add(np.diff(edges, prepend=0).astype("<f8").tobytes()),
+        "levels": pack.add_levels(outline.select("low", "high").to_numpy(order="c").ravel()),
     }
 
 
-def _stretch_data(stretch: Stretch, passage: int) -> dict[str, Any]:
+def _stretch_data(stretch: Stretch, pack: _Pack) -> dict[str, Any]:
     return {
+        "key": ":".join(sheet.track_of(stretch.machine, stretch.file)),
         "machine": stretch.machine,
-        "file": stretch.file,
         "start": stretch.start_ms,
         "end": stretch.end_ms,
         "shown": stretch.shown_ms,
         "doubt": stretch.doubt_s,
-        "signal": _base64(stretch.signal.astype("<f4").tobytes()),
-        "passage": passage,
+        "wasChecked": bool(stretch.checked),
+        "levels": pack.add_levels(stretch.signal),
     }
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()

@@ -1,247 +1,188 @@
-// The page itself. Users' names reach it only through textContent, and never reach Plotly, which reads markup.
+// The page itself. Users' names reach it only as text.
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const plot = byId("plot");
-const CONFIG = {
-  responsive: true,
-  scrollZoom: true,
-  displaylogo: false,
-  edits: { shapePosition: true },
-  modeBarButtons: [["select2d", "pan2d", "resetScale2d"]],
-};
+const data = JSON.parse(byId("data").textContent), pack = await unpacked(byId("pack").textContent);
+const sheet = new Sheet(data, pack.subarray(...data.csv)), work = new Work(data);
+const saver = new Saver(data, sheet, work, byId("chooser"));
+const colours = new Map(data.states), tracks = [...sheet.tracks.values()];
+const plot = new Plot(byId("plot"), colours, { isDetailed: true });
+const overview = new Plot(byId("overview"), colours, { isDetailed: false });
+const stretches = data.stretches.map((stretch) => ({ ...stretch, track: sheet.tracks.get(stretch.key) }));
+const editor = new Editor(sheet, work, stretches, draw);
 
-const history = [];
-let current = data.stretches[0], selection = null, isSaved = true, original = null;
+const nameOf = (track) => track.file ?? track.machine;
 
-const passageOf = (stretch) => data.passages[stretch.passage];
-const listed = () => data.stretches.filter((stretch) => ["", stretch.machine].includes(byId("machine").value));
-const shownBands = () => bandsBetween(passageOf(current).rows, ...current.shown);
-const stateName = (band) => data.states[band.state] ?? "left out";
-
-// The axis counts seconds from the start of the file, or else of the stretch.
-const origin = () => (current.file ? 0 : current.start);
-const toAxis = (ms) => (ms - origin()) / 1000;
-const fromAxis = (x, low, high) => Math.min(Math.max(Math.round(x * 1000) + origin(), low), high);
-
-function placeOf(stretch) {
-  if (stretch.file) return `${stretch.file} at ${Math.round(stretch.start / 1000)} s`;
-  return `${stretch.machine} at ${new Date(stretch.start).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
-function isChecked(stretch) {
-  const rows = within(passageOf(stretch).rows, stretch.start, stretch.end);
-  return rows.length > 0 && rows.every((row) => !row.drafted);
+function say(text, { isBad = false } = {}) {
+  Object.assign(byId("message"), { textContent: text ?? "", className: isBad ? "bad" : "" });
 }
 
-function describe(band) {
-  if (band.state === null) return "left out";
-  const confidence = band.confidence === null ? "" : `, ${Math.round(band.confidence * 100)}% sure`;
-  return `${stateName(band)} (${band.drafted ? `model-labelled${confidence}` : "checked"})`;
+function describe(period) {
+  const bands = editor.track.bands(period.start, period.end), { state, drafted, confidence } = bands[0];
+  const source = drafted ? `model-labelled${confidence && `, ${Math.round(confidence * 100)}% sure`}` : "checked";
+  const what = bands.length > 1 ? `${figure(bands.length)} bands` : stateName(state) + (state ? ` (${source})` : "");
+  return `${editor.track.times.period(period)} (${duration(period.end - period.start)}): ${what}`;
 }
 
-function bars(bands, more) {
-  return {
-    type: "bar",
-    yaxis: "y",
-    x: bands.map((band) => toAxis((band.start + band.end) / 2)),
-    width: bands.map((band) => (band.end - band.start) / 1000),
-    y: bands.map(() => 1),
-    hoverinfo: "skip",
-    unselected: { marker: { opacity: 1 } },
-    ...more,
-  };
+function drawProgress() {
+  const { listed } = editor, done = listed.filter((stretch) => editor.isChecked(stretch)).length;
+  const periods = tracks.filter((track) => ["", track.machine].includes(editor.machine)).flatMap((track) => track.checked);
+  const time = periods.reduce((sum, { start, end }) => sum + end - start, 0);
+  const saving = work.isSaved ? (work.latest ? "Saved" : "No changes")
+    : work.isKept ? "Not saved, but kept in this browser" : "Not saved, and this browser cannot keep it";
+  Object.assign(byId("progress"), { max: listed.length, value: done });
+  byId("status").textContent = `${done} of ${listed.length} stretches checked${time ? `, ${duration(time)} in all` : ""}`;
+  Object.assign(byId("saving"), { textContent: saving, className: work.isSaved ? "" : "unsaved" });
 }
 
-/** Spikes run off the plot, or they would flatten the small steps that tell the states apart. */
-function levelRange(signal) {
-  const levels = signal.filter(Number.isFinite).sort();
-  const [low, high] = [0.02, 0.98].map((share) => levels[Math.floor(share * levels.length)]);
-  const room = (high - low) / 4 || Math.abs(high) / 10 || 1;
-  return [low - room, high + room];
-}
-
-function drawPlot() {
-  const bands = shownBands(), [left, right] = current.shown;
-  const signal = new Float32Array(decoded(current.signal).buffer), period = (right - left) / signal.length;
-  const fill = (band) => (band.state === null ? "#ffffff" : data.colours[band.state] + (band.drafted ? "48" : "b0"));
-  const margins = [{ start: left, end: current.start }, { start: current.end, end: right }];
-  const traces = [
-    bars(bands, {
-      marker: { color: bands.map(fill) },
-      text: bands.map(stateName),
-      textposition: "inside",
-      textfont: { size: 12, color: "#1c2430" },
-      hovertext: bands.map(describe),
-      hoverinfo: "text",
-    }),
-    bars(margins, { marker: { color: "#7f879355" } }),
-    bars(selection ? [selection] : [], { marker: { color: "#0000", line: { color: "#1f5fbf", width: 4 } } }),
-    {
-      yaxis: "y2",
-      x0: toAxis(left + period / 2),
-      dx: period / 1000,
-      y: signal,
-      mode: "lines",
-      line: { color: "#111", width: 1.2, shape: "hvh" },
-      hoverinfo: "skip",
-    },
-  ];
-  const boundaries = bands.slice(1).map((band) => ({
-    type: "line",
-    x0: toAxis(band.start),
-    x1: toAxis(band.start),
-    yref: "paper",
-    y0: 0,
-    y1: 1,
-    line: { color: "#586374", width: 1 },
-  }));
-  const layout = {
-    uirevision: data.stretches.indexOf(current) + 1,
-    editrevision: performance.now(),
-    selectionrevision: performance.now(),
-    margin: { t: 28, r: 10, b: 40, l: 60 },
-    xaxis: { title: { text: "seconds" }, range: [toAxis(left), toAxis(right)], showgrid: false, zeroline: false },
-    yaxis: { range: [0, 1], visible: false, fixedrange: true },
-    yaxis2: {
-      title: { text: data.unit },
-      range: levelRange(signal),
-      overlaying: "y",
-      tickmode: "auto",
-      fixedrange: true,
-      showgrid: false,
-      zeroline: false,
-    },
-    uniformtext: { mode: "hide", minsize: 11 },
-    shapes: boundaries,
-    selections: [],
-    barmode: "overlay",
-    dragmode: "select",
-    selectdirection: "h",
-    showlegend: false,
-  };
-  return Plotly.react(plot, traces, layout, CONFIG);
-}
-
+/** The list is one stop for Tab, and its buttons last, so that they keep the focus. */
 function drawList() {
-  const items = listed().map((stretch) => {
-    const [item, button, note] = ["li", "button", "small"].map((tag) => document.createElement(tag));
-    note.textContent = isChecked(stretch) ? "✓ checked" : `${Math.round(stretch.doubt)} s in doubt`;
-    button.append(placeOf(stretch), note);
-    button.ariaCurrent = stretch === current;
-    button.onclick = () => show(stretch);
-    item.append(button);
-    return item;
-  });
-  byId("stretches").replaceChildren(...items);
-  byId("stretches").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  const listed = new Set(editor.listed), list = byId("stretches");
+  for (const stretch of stretches) {
+    const { button } = stretch, isCurrent = stretch === editor.stretch, isChecked = editor.isChecked(stretch);
+    const note = isChecked ? "✓ checked" : `${duration(Math.ceil(stretch.doubt) * 1000)} in doubt`;
+    if (button.lastChild.textContent !== note) button.lastChild.textContent = note;
+    button.lastChild.classList.toggle("done", isChecked);
+    button.parentNode.hidden = !listed.has(stretch);
+    if (button.ariaCurrent !== String(isCurrent)) Object.assign(button, { ariaCurrent: isCurrent, tabIndex: isCurrent ? 0 : -1 });
+  }
+  const { offsetTop, offsetHeight } = editor.stretch.button;
+  list.scrollTop = clamp(list.scrollTop, offsetTop + offsetHeight - list.clientHeight, offsetTop);
+}
+
+function drawPlace() {
+  const { track, view } = editor, { times, span } = track;
+  byId("title").textContent = nameOf(track);
+  byId("period").textContent = `${times.period(view)} (${times.name})`;
+  byId("track").value = track.key;
+  byId("day").parentNode.hidden = Boolean(track.file);
+  const isTyping = document.activeElement.matches("#go :is(input, button)");
+  if (!isTyping) byId("day").value = times.day(Math.round((view.start + view.end) / 2));
+  [byId("from").placeholder, byId("to").placeholder] = times.example;
+  plot.draw(track, view, { focus: editor.stretchInView, frame: editor.selection });
+  overview.draw(track, span, { frame: view });
 }
 
 function draw() {
-  const checked = listed().filter(isChecked).length;
-  byId("status").textContent = `${checked} of ${listed().length} stretches checked${isSaved ? "" : "; not saved"}`;
-  byId("title").textContent = placeOf(current);
+  const { selection } = editor;
   byId("selection").textContent = selection
-    ? `Selected: ${toAxis(selection.start).toFixed(1)} to ${toAxis(selection.end).toFixed(1)} s. Choose its state:`
-    : "Click a band or drag across a range to change its state.";
-  for (const button of byId("states").children) button.disabled = !selection;
-  byId("undo").disabled = !history.length;
+    ? `Selected: ${describe(selection)}`
+    : "Click a band or drag across a range, and choose its state.";
+  for (const button of document.querySelectorAll("[data-state], [data-nudge]")) button.ariaDisabled = !selection;
+  byId("undo").ariaDisabled = !work.steps.length;
+  byId("confirm").firstChild.textContent = editor.stretchInView ? "Confirm this stretch " : "Back to the stretch ";
+  byId("excerpt").hidden = sheet.isWhole;
+  byId("fault").textContent = "";
+  drawProgress();
   drawList();
-  return drawPlot();
+  drawPlace();
 }
 
-function show(stretch) {
-  [current, selection] = [stretch, null];
+function goToTyped(event) {
+  event.preventDefault();
+  const [from, to] = ["from", "to"].map((id) => byId(id).value.trim()), { times } = editor.track;
+  try {
+    const start = times.parse(from, byId("day").value);
+    editor.goTo(start, to ? times.parse(to, times.day(start)) : undefined);
+    plot.svg.focus();
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    byId("fault").textContent = error.message;
+  }
+}
+
+/** One at a time, and a failure is always told. */
+async function withFiles(action, failure) {
+  if (byId("files").ariaBusy === "true") return;
+  byId("files").ariaBusy = true;
+  say(`Choose ${data.name}, if you are asked for a file.`);
+  try {
+    say(await action());
+  } catch (error) {
+    say(`${failure}: ${error.name === "AbortError" ? "it was cancelled." : error.message}`, { isBad: true });
+  }
+  byId("files").ariaBusy = false;
+  sheet.complete(editor.track);
   draw();
 }
 
-function select(band) {
-  selection = band.start < band.end ? band : null;
-  draw();
+function onKey(event) {
+  const { key, target } = event;
+  if (key === "Escape") return target.matches("input, select") ? plot.svg.focus() : editor.select(null);
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input")) return;
+  const step = !target.matches("select") && { ArrowLeft: -1, ArrowRight: 1 }[key];
+  const button = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key.toLowerCase());
+  const isHeld = event.repeat && (key === "Enter" || (button && !button.closest("#moves")));
+  if (step || button || isHeld) event.preventDefault();
+  if (step) editor.selectNeighbour(step, { extend: event.shiftKey });
+  else if (!isHeld) button?.click();
 }
 
-function showNext() {
-  show(listed()[listed().indexOf(current) + 1] ?? current);
-}
-
-function paint(bands) {
-  const passage = passageOf(current);
-  history.push([current, passage.rows]);
-  passage.rows = bands.reduce(painted, passage.rows);
-  isSaved = false;
-}
-
-function moveBoundary(index, x) {
-  const [before, after] = shownBands().slice(index, index + 2), time = fromAxis(x, before.start, after.end);
-  if (time !== before.end) paint([{ ...before, end: time }, { ...after, start: time }]);
-  show(current);
-}
-
-/** The labels file that this page was made from: carried in it or, if very long, chosen by the user. */
-async function originalFile() {
-  if (data.gzipped) return unzipped(data.gzipped);
-  byId("status").textContent = `Choose ${data.name}, which is too long for this page to hold.`;
-  const chosen = await new Promise((resolve) => {
-    Object.assign(byId("original"), { value: "", onchange: (event) => resolve(event.target.files[0]) }).click();
-  });
-  if ((await sha256(chosen)) === data.sha256) return new Blob([await chosen.arrayBuffer()]);
-  byId("status").textContent = `Not saved: that is not the ${data.name} that this page was made from.`;
-  return null;
-}
-
-async function save({ checkedOnly }) {
-  if (!(original ??= await originalFile())) return;
-  const whole = spliced(data, original), stem = data.name.replace(/\.[^.]*$/, "");
-  const href = URL.createObjectURL(checkedOnly ? await withoutDrafts(whole) : whole);
-  Object.assign(document.createElement("a"), { href, download: `${stem}${checkedOnly ? "-checked" : ""}.csv` }).click();
-  isSaved ||= !checkedOnly;
-  draw();
-}
-
-for (const machine of [...new Set(data.stretches.map((stretch) => stretch.machine))].sort()) {
-  byId("machine").append(new Option(machine, machine));
-}
-for (const button of byId("states").children) {
-  const state = "state" in button.dataset ? Number(button.dataset.state) : null;
-  button.style.borderLeftColor = data.colours[state];
-  button.onclick = () => {
-    paint([{ ...selection, state }]);
-    show(current);
+function onPress(button, action) {
+  button.onclick = (event) => {
+    if (button.ariaDisabled !== "true") action(event);
   };
 }
-byId("machine").onchange = (event) => {
-  event.target.blur();
-  show(listed().find((stretch) => !isChecked(stretch)) ?? listed()[0]);
-};
-byId("confirm").onclick = () => {
-  paint(within(passageOf(current).rows, current.start, current.end));
-  showNext();
-};
-byId("skip").onclick = showNext;
-byId("undo").onclick = () => {
-  const [stretch, rows] = history.pop();
-  [passageOf(stretch).rows, isSaved] = [rows, false];
-  show(stretch);
-};
-byId("save").onclick = () => save({ checkedOnly: false });
-byId("save-checked").onclick = () => save({ checkedOnly: true });
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target === byId("machine")) return;
-  [...document.querySelectorAll("[data-key]")].find((button) => button.dataset.key === event.key)?.click();
-});
-addEventListener("beforeunload", (event) => isSaved || event.preventDefault());
 
-await draw();
-// Plotly is still at work when it reports an event, so each redraw waits its turn.
-plot.on("plotly_click", ({ points }) => setTimeout(select, 0, shownBands()[points[0].pointIndex]));
-plot.on("plotly_selected", (event) => {
-  if (!event?.range?.x) return;
-  const [start, end] = event.range.x.map((x) => fromAxis(x, ...current.shown)).sort((a, b) => a - b);
-  setTimeout(select, 0, { start, end });
+for (const track of tracks) {
+  const own = stretches.filter((stretch) => stretch.track === track), signal = new Signal(pack, track, own);
+  const edges = [signal.outline.start, signal.outline.end, ...own.flatMap((stretch) => stretch.shown)];
+  const span = { start: Math.min(...edges), end: Math.max(...edges) };
+  Object.assign(track, { signal, span, times: track.file ? new FileTimes() : new PlantTimes(data) });
+  byId("track").append(new Option(nameOf(track), track.key));
+}
+for (const machine of new Set(tracks.map((track) => track.machine))) byId("machine").append(new Option(machine, machine));
+for (const stretch of stretches) {
+  const place = `${nameOf(stretch.track)} at ${stretch.track.times.full(stretch.start)}`;
+  stretch.button = element("button", {}, place, element("small"));
+  onPress(stretch.button, () => {
+    editor.show(stretch);
+    plot.svg.scrollIntoView({ block: "nearest" });
+  });
+  byId("stretches").append(element("li", {}, stretch.button));
+}
+
+const actions = {
+  confirm: () => editor.confirm(),
+  next: () => editor.showNeighbour(1),
+  previous: () => editor.showNeighbour(-1),
+  undo: () => editor.undo(),
+  whole: () => editor.showWhole(),
+  "zoom-in": () => editor.zoom(1 / 2),
+  "zoom-out": () => editor.zoom(2),
+  earlier: () => editor.pan(-1 / 2),
+  later: () => editor.pan(1 / 2),
+  "band-before": () => editor.selectNeighbour(-1, { extend: false }),
+  "band-after": () => editor.selectNeighbour(1, { extend: false }),
+  save: () => withFiles(() => saver.save(), "Not saved"),
+  copy: () => withFiles(() => saver.downloadCopy(), "Not downloaded"),
+  "save-checked": () => withFiles(() => saver.downloadChecked(), "Not downloaded"),
+  open: () => withFiles(() => saver.open(), "Not opened"),
+};
+for (const [id, action] of Object.entries(actions)) onPress(byId(id), action);
+for (const button of document.querySelectorAll("[data-state]")) onPress(button, () => editor.label(button.dataset.state));
+for (const button of document.querySelectorAll("[data-nudge]")) onPress(button, () => editor.nudge(Number(button.dataset.nudge)));
+byId("from").onclick = ({ target, detail }) => detail || target.select();
+byId("go").onsubmit = goToTyped;
+byId("machine").onchange = ({ target }) => editor.list(target.value);
+byId("track").onchange = ({ target }) => editor.showWhole(sheet.tracks.get(target.value));
+followPointer(plot, overview, editor);
+plot.svg.addEventListener("pointermove", (event) => (byId("pointed").textContent = describe(bandAt(plot, event))));
+plot.svg.onpointerleave = () => (byId("pointed").textContent = "");
+addEventListener("keydown", onKey);
+addEventListener("beforeunload", (event) => work.isSaved || event.preventDefault());
+addEventListener("storage", () => {
+  work.refresh();
+  sheet.apply(work.steps);
+  draw();
 });
-plot.on("plotly_relayout", (changes) => {
-  const [, index] = Object.keys(changes).join().match(/shapes\[(\d+)\]\.x[01]/) ?? [];
-  if (index === undefined) return;
-  const was = toAxis(shownBands()[index].end), { x0, x1 } = plot.layout.shapes[index];
-  setTimeout(moveBoundary, 0, Number(index), Math.abs(x0 - was) > Math.abs(x1 - was) ? x0 : x1);
-});
+
+sheet.apply(work.steps);
+editor.list("");
+new ResizeObserver(drawPlace).observe(byId("stage"));
+matchMedia("print").onchange = drawPlace;

@@ -56,7 +56,8 @@ def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stre
     The checked minutes are the doubtful ones, and seldom hold a power-up. Rehearsing keeps it from forgetting those.
     """
     features, states = model.info.view.stretch(trace, model.info.transform["rate_hz"])
-    states = np.where(states < len(STATES), states, UNLABELLED)  # it cannot learn a plant's own
+    is_open = states == UNLABELLED
+    states = np.where((states >= 0) & (states < len(STATES)), states, UNLABELLED)  # not a plant's own, nor left out
 
     def around(beat: int, labels: Ints) -> Stretch:
         first, stop = max(beat // BEATS_PER_STEP - CROP_STEPS * 3 // 4, 0), beat // BEATS_PER_STEP + CROP_STEPS * 3 // 4
@@ -68,7 +69,7 @@ def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stre
     if not rehearse:
         return checked, []
     odds, rng = probabilities(features, model.classify), np.random.default_rng(0)
-    is_sure = features[0].astype(bool).repeat(BEATS_PER_STEP) & (states < 0) & (odds.max(0) > _SURE)
+    is_sure = features[0].astype(bool).repeat(BEATS_PER_STEP) & is_open & (odds.max(0) > _SURE)
     sure = np.where(is_sure, odds.argmax(0), states)
     beats = (rng.choice(np.flatnonzero(sure == state), _REHEARSALS_A_STATE) for state in np.unique(sure[sure >= 0]))
     return checked, [around(int(beat), sure) for some in beats for beat in some]

@@ -1,6 +1,7 @@
 """The steps of ``label`` as workers run them, a unit at a time."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from millsight.artifacts.artifact import Part
 from millsight.artifacts.staging import Result, Staging
 from millsight.state.answers import predicting
-from millsight.state.drafting import sheet, stretches
+from millsight.state.drafting import outline, sheet, stretches
 from millsight.state.drafting.draft import draft, in_six_states, lessons_of, sample_readings
 from millsight.state.drafting.limits import Agreement
 from millsight.state.drafting.placing import states_touching
@@ -37,7 +38,7 @@ class Labeller:
     """With the logs' own transform."""
     staging: Staging
     tracks: sheet.Tracks
-    """The checked rows or, for finding doubts, all rows."""
+    """The checked rows or, for the review page, all rows."""
     levels: dict[str, list[Levels]] = field(default_factory=dict)
     """By machine."""
 
@@ -78,10 +79,14 @@ class Labeller:
         agreement = Agreement.of(*both, rate_hz=grid.rate_hz)
         return Drafted(both.shape[1] * grid.period_ns, agreement, parts=[self._stage(pl.concat(sheets))])
 
-    def find_doubts(self, unit: WorkItem) -> Result:
+    def gather_for_review(self, step_ns: int, unit: WorkItem) -> Result:
+        """The stretches worth listing, and the outline of all the signal."""
         traces = blocks.assemble(unit, grid := self._grid(unit))
-        found = (each for trace in traces for each in stretches.stretches_of(trace, self.tracks, grid))
-        return Result(parts=[self._stage(stretches.to_table(stretches.least_certain(found)))])
+        find = partial(stretches.stretches_of, meter_period_ns=blocks.slowest_period_ns(unit.slices, grid))
+        found = (each for trace in traces for each in find(trace, self.tracks, grid))
+        outlines = (each for trace in traces for each in outline.of_trace(trace, self.tracks, grid, step_ns))
+        tables = stretches.to_table(stretches.to_list(found)), pl.concat([outline.SCHEMA.to_frame(), *outlines])
+        return Result(parts=list(map(self._stage, tables)))
 
     def _grid(self, unit: WorkItem) -> StateTransform:
         return blocks.grid_of(unit.slices, StateTransform(**self.model.info.transform))

@@ -1,6 +1,7 @@
 """A label sheet: the rows of a labels file with their confidence, in memory and as CSV.
 
 A row on a machine's clock has a ``machine`` and no ``file``; any other has a ``file``, and times from its start.
+A row of ``no_data`` is time that a person has left out.
 """
 
 import polars as pl
@@ -36,7 +37,7 @@ def tidy(rows: pl.DataFrame) -> pl.DataFrame:
 
 def read(url: str, settings: SourceSettings) -> pl.DataFrame:
     """Any labels file that ``preprocess`` accepts. Confidences are null where it gives none."""
-    rows, (layout, text) = read_labels(url, settings), read_text_table(source_file(url))
+    rows, (layout, text) = read_labels(url, settings, keep_left_out=True), read_text_table(source_file(url))
     confidence = pl.Series([None] * len(rows), dtype=pl.Float64)
     if "confidence" in text and len(text) == len(rows):  # no row was dropped, so the two line up
         confidence = to_numbers(text["confidence"], decimal=layout.decimal, separator=layout.separator)
@@ -47,6 +48,11 @@ def read(url: str, settings: SourceSettings) -> pl.DataFrame:
     return tidy(rows.with_columns(confidence=confidence.fill_nan(None).clip(0, 1)))
 
 
+def track_of(machine: str, file: str | None) -> tuple[str, str]:
+    """The form and name of a track, as ``Tracks`` tells them apart."""
+    return ("file", file.casefold()) if file else ("machine", machine.casefold())
+
+
 class Tracks:
     """Finds the rows of one machine or file in a tidy sheet. Each comes with its ``index`` there."""
 
@@ -54,7 +60,7 @@ class Tracks:
         rows = rows.with_row_index()
         self._none = rows.clear()
         self._rows = {
-            ("file", file.casefold()) if file else ("machine", machine.casefold()): own
+            track_of(machine, file): own
             for (machine, file), own in rows.partition_by("machine", "file", as_dict=True).items()
         }
 
