@@ -119,7 +119,7 @@ def made(tmp_path_factory):
     pl.DataFrame(log).write_csv(root / "autumn/logs/all.csv")
 
     make_page(root / "fleet/labels.csv")
-    make_page(root / "one_run/labels.csv", rate=10, state_map="7=Tool change")
+    make_page(root / "one_run/labels.csv", rate=10, state_map="7=Tool change", working_states="probing")
     make_page(root / "autumn/<b>.csv", timezone="Europe/Berlin")
     return root
 
@@ -188,7 +188,9 @@ def test_the_plants_own_states_are_offered_in_the_colours_of_the_reports(reviewe
     user.press("tool_change")
     user.go("32", "33")
     user.press("set_up")
-    assert checked(user.download()) == [(31, 32, "tool_change"), (32, 33, "set_up")]
+    user.go("33", "34")
+    user.press("probing")
+    assert checked(user.download()) == [(31, 32, "tool_change"), (32, 33, "set_up"), (33, 34, "probing")]
     user.keys("w")
     fills = user.page.locator("#plot .ribbon").evaluate_all("all => all.map((each) => each.getAttribute('fill'))")
     assert {colour("tool_change"), colour("set_up"), colour("air_cutting")} <= set(fills)

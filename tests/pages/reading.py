@@ -66,7 +66,13 @@ def fleet_results(folder, machines, *, days, intervals=96, has_energy=True, has_
         parts = [put("daily", daily), put("machines", ranked)]
         parts.append(put("alerts", pl.DataFrame([alert] * has_clock, alerts.SCHEMA)))
         for machine in ranked["machine"].head(20):  # no page may need the others' intervals
-            parts.append(put("intervals", timeline.with_columns(machine=pl.lit(machine)), group=machine))
+            parts.append(
+                put(
+                    "intervals",
+                    timeline.with_columns(machine=pl.lit(machine), energy_kwh=pl.when(has_energy).then(1.0)),
+                    group=machine,
+                )
+            )
             own = profile.with_columns(
                 machine=pl.lit(machine), seconds=450.0, low=1000 * pl.col("kw"), mean=1000 * pl.col("kw")
             )

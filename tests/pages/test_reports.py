@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import fsspec
 import polars as pl
+import pytest
 
 import millsight
 from millsight.artifacts.artifact import Artifact, Manifest
@@ -39,8 +40,9 @@ def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
     ]
     alert = [CLOSING, "auxiliaries", "2026-01-01 03:00", "2026-01-01 06:00", "21%", "0.63", "0.32 EUR"]
     assert texts(tab, f"{section('Alerts')} figcaption") == [
-        f"For 3 h from 2026-01-01 03:00, {CLOSING} drew 210 W (21%) more in standby than its usual 1,000 W. That took "
-        "0.32 EUR (0.63 kWh). Check the auxiliaries: the control, fans, hydraulics and chiller."
+        f"For 3 h from 2026-01-01 03:00, the base load of {CLOSING} in standby was 210 W above usual. That is 21% of "
+        "its usual draw in that state. It took 0.32 EUR (0.63 kWh). Check the auxiliaries: the control, fans, "
+        "hydraulics and chiller."
     ]
     assert texts(tab, f"{section('Alerts')} td") == alert
     tab.click("text=2026-01-01 03:00 >> nth=-1")
@@ -146,7 +148,8 @@ def test_an_evaluation_has_each_fold_and_never_crowns_counting(show, tmp_path, w
     assert tab.evaluate("document.querySelector('.chart').data[1].x")[:3] == list(forests["by_fold"].values())
 
 
-def test_a_tool_whose_last_cut_is_old_is_kept_only_as_of_then(show, tmp_path, cutters, wear_model):
+@pytest.mark.parametrize("source", ["cuts", "cuts.zip"])
+def test_a_tool_whose_last_cut_is_old_is_kept_only_as_of_then(show, tmp_path, cutters, wear_model, source):
     for tool in ("old", "new"):
         (tmp_path / "cuts" / tool).mkdir(parents=True)
         file = shutil.copy(
@@ -155,7 +158,8 @@ def test_a_tool_whose_last_cut_is_old_is_kept_only_as_of_then(show, tmp_path, cu
         if tool == "old":
             os.utime(file, (datetime(2026, 3, 4, 12, tzinfo=UTC).timestamp(),) * 2)
     for _ in range(2):  # a file that is touched again holds no later cut
-        millsight.score(wear_model, tmp_path / "cuts", tmp_path / "results")
+        shutil.make_archive(tmp_path / "cuts", "zip", tmp_path / "cuts")
+        millsight.score(wear_model, tmp_path / source, tmp_path / "results")
         (tmp_path / "cuts/old/1.csv").touch()
     tab = show(tmp_path / "results")
     assert sorted(texts(tab, "td .badge")) == ["Keep", "Keep, as of 4 March 2026"]

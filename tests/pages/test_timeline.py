@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import millsight
-from millsight.report import tracks
+from millsight.report import timelines, tracks
 from millsight.report.blocks import colour
 from pages.reading import texts
 
@@ -62,19 +62,29 @@ def test_the_trace_outlives_the_logs(results):
 def test_the_state_and_power_at_a_time(show, results):
     tab = show(results)
     assert ask(tab, "2026-10-24T10:30") == (
-        "m07 at Sat 24 Oct 2026, 10:30: working from 10:00 to 11:00; "
-        "mean 5.09 kW (4.99 kW to 5.6 kW) from 10:30 to 10:31."
+        "m07 at Sat 24 Oct 2026, 10:30: working from 10:00 to 11:00, drawing 5 kW on average. "
+        "From 10:30 to 10:31 the mean was 5.1 kW, and the range 5 kW to 5.6 kW."
     )
     assert ask(tab, "2026-10-25T02:30").startswith(
         "m07 at Sun 25 Oct 2026, 02:30 (1st): working from 02:00 (1st) to 02:00 (2nd)"
     )
-    assert ask(tab, "2026-11-30T09:30").endswith("nothing was logged.")
+    assert "02:30 (2nd): idle from 02:00 (2nd) to 03:00" in ask(tab, "2026-10-25T02:30")
+    assert ask(tab, "2026-11-30T09:30").endswith("outside this page's period.")
 
 
 def test_a_period_has_its_own_timeline(show, results):
     tab = show(results, since="2026-10-25T06:00", until="2026-10-25T12:00")
     assert tab.inner_text("[data-part=span]").endswith("Sun 25 Oct 2026, 06:00 to 12:00")
     assert "idle from 08:00 to 09:00" in ask(tab, "2026-10-25T08:30")
+    assert "25 October 2026, 06:00 to 12:00" in tab.inner_text("header")
+    assert "nan" not in tab.inner_text("main table >> nth=0")
+
+
+def test_beyond_its_exact_intervals_a_page_says_so(show, results, monkeypatch):
+    monkeypatch.setattr(timelines, "most_intervals", lambda minutes: 20)
+    answer = ask(show(results), "2026-10-24T10:30")
+    assert "mostly working from 10:30 to 10:31" in answer
+    assert "has each interval only from Sun 25 Oct 2026, 15:00" in answer
 
 
 @pytest.mark.parametrize("zooms", [0, 2])
@@ -111,7 +121,7 @@ def test_dark_mode_is_for_the_screen_only(show, results):
 
 
 def test_a_noisy_year_of_twenty_machines_leaves_room_for_the_rest_of_a_page():
-    """Plotly and the other sections take 5.3 of the 12 MB."""
+    """Plotly, the intervals and the other sections take 6.2 of the 12 MB."""
     rng, starts = np.random.default_rng(0), np.arange(365 * 1440) * tracks.MINUTE_MS
     mean = rng.lognormal(8, 1, len(starts))
     levels = {"min": mean * rng.random(len(starts)), "mean": mean, "max": mean * rng.lognormal(1, 0.5, len(starts))}
@@ -120,4 +130,4 @@ def test_a_noisy_year_of_twenty_machines_leaves_room_for_the_rest_of_a_page():
     thinned = detail.thinned(rows.with_columns(end=pl.col("start") + tracks.MINUTE_MS, seconds=60))
     assert (thinned["end"] - thinned["start"])[-8 * 1440 :].unique().to_list() == [tracks.MINUTE_MS]
     assert (thinned["min"].min(), thinned["max"].max()) == (rows["min"].min(), rows["max"].max())
-    assert 20 * len(tracks.packed(thinned)["packed"]) < 6_000_000
+    assert 20 * len(tracks.packed(thinned)["packed"]) < 5_800_000

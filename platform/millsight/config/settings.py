@@ -185,6 +185,8 @@ class PreprocessSettings(SourceSettings):
 
 class LevelSettings(SourceSettings):
     levels: dict[str, LevelsOverrides] = {}
+    working_states: Names = ()
+    """Besides ``cutting`` and ``working``."""
 
 
 class LabelSettings(LevelSettings):
@@ -204,8 +206,6 @@ class AnswerSettings(Checked):
 class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
     measurements: Location | None = None
     tariff: Tariff = Tariff()
-    working_states: Names = ()
-    """Besides ``cutting`` and ``working``."""
     short_stop_s: NonNegativeFloat = 300
     retired: Names = ()
     """Machines whose logs have ended for good."""

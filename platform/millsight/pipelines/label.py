@@ -226,7 +226,7 @@ def _review(labeller: Labeller, read: Scan, rows: pl.DataFrame, settings: LabelS
         listed,
         outline=staging.read([own.parts[1] for own in results]),
         units={piece.info.machine: piece.info.unit for piece in read.arranged.slices},
-        own_states=set(map(spelt, (*settings.state_map.values(), *getattr(settings, "working_states", ())))),
+        own_states=set(map(spelt, (*settings.state_map.values(), *settings.working_states))),
         timezone=settings.timezone,
     )
 

@@ -1,5 +1,6 @@
 """Find the input files under a SOURCE: a folder, a single file or a zip archive, on any fsspec URL."""
 
+import calendar
 import os
 import posixpath
 import re
@@ -83,6 +84,16 @@ def list_source(url: str, passed_over: list[str] | None = None) -> list[SourceFi
         files = _unpack(source_file(url), others, prefix="")
     natural = natsort_keygen()
     return sorted(files, key=lambda file: (natural(file.name.casefold()), file.name))
+
+
+def written_at(file: SourceFile) -> float:
+    """In seconds since 1970, or 0 where that is not known. An archive keeps no zone, so its times are taken as UTC."""
+    if not file.member:
+        return storage.modified(file.url)
+    filesystem, path = storage.locate(file.url)
+    with filesystem.open(path, "rb") as stream, zipfile.ZipFile(stream) as archive, suppress(ValueError):
+        return calendar.timegm(archive.getinfo(file.member).date_time)
+    return 0
 
 
 def no_data_files(url: str) -> MillsightError:

@@ -68,7 +68,9 @@ def further_tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
     if "wear_mae_um" in scores:
         shown.append(Tile(number(scores["wear_mae_um"], "µm"), "Mean wear error", basis(manifest)))
     if "worst_tool" in scores:
-        shown.append(Tile(number(scores["worst_tool_mae_um"], "µm"), "On the worst tool", scores["worst_tool"]))
+        shown.append(
+            Tile(number(scores["worst_tool_mae_um"], "µm"), "On the worst tool", f"which is {scores['worst_tool']}")
+        )
     if scores.get("wear_coverage") is not None:  # a model of one tool gives no intervals
         shown.append(Tile(percent(scores["wear_coverage"]), "Within the 90% interval", basis(manifest)))
     return shown

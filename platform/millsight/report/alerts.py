@@ -15,6 +15,7 @@ from millsight.report.excerpt import Excerpt
 from millsight.report.wording import count, duration, figures, label, number, words
 from millsight.state.answers import energy
 from millsight.state.answers.alerts import LONGEST_PAUSE, judgeable
+from millsight.state.answers.profile import QUARTER_S
 from millsight.state.answers.units import FIRST_STATE, PARTS, RUNNING_UNITS
 from millsight.timezones import local
 
@@ -37,7 +38,12 @@ class Alerts:
             "start", "machine", descending=[True, False]
         )
         """The latest, with the ``energy_kwh`` and ``cost`` of their excess, and whether each ``is_open`` still."""
-        with_states = now.daily.filter(pl.col("state").is_in(list(FIRST_STATE.values())))["machine"].unique()
+        is_steady = pl.col("state").is_in(list(FIRST_STATE.values()))
+        with_states = (
+            stored.table("daily")
+            .filter(is_steady, pl.col("machine").is_in(now.machines["machine"].implode()))["machine"]
+            .unique()
+        )
         self._applies = len(with_states) > 0 or len(self._all) > 0
         judged = {*self._all["machine"], *filter(self._is_judged, with_states)}
         self._unjudged = sorted(set(now.machines["machine"]) - judged)
@@ -83,15 +89,15 @@ class Alerts:
         return Section("Alerts", blocks)
 
     def explained(self, alert: dict[str, Any]) -> str:
+        """What changed, and since when."""
         unit, start = self._stored.manifest.settings["unit"], local(alert["start"], self._now.zone)
         length = duration((alert["end"] - alert["start"]).total_seconds())
         when = f"Since {start}, and up to its last logs," if alert["is_open"] else f"For {length} from {start},"
-        cost = f" That took {self._now.worth(alert['energy_kwh'])}." if alert["energy_kwh"] else ""
         return (
-            f"{when} {alert['machine']} drew {number(alert['excess_level'], unit)} ({alert['excess_pct']:.0f}%) more "
-            f"in {words(FIRST_STATE[alert['unit']])} than its usual {number(alert['usual_level'], unit)}"
-            f"{', beyond any rise in the fleet' * (alert['fleet_excess_pct'] is not None)}.{cost} "
-            f"Check the {PARTS[alert['unit']]}."
+            f"{when} the base load of {alert['machine']} in {words(FIRST_STATE[alert['unit']])} was "
+            f"{number(alert['excess_level'], unit)} above usual"
+            f"{', beyond any rise in the fleet' * (alert['fleet_excess_pct'] is not None)}. "
+            f"That is {alert['excess_pct']:.0f}% of its usual draw in that state."
         )
 
     def _profile(self, machine: str, *span: Any) -> pl.DataFrame:
@@ -99,12 +105,13 @@ class Alerts:
         return pl.concat(parts.read(self._stored, part, ["start", "state", "seconds", "low"]) for part in own)
 
     def _with_hours(self, alerts: pl.DataFrame) -> pl.DataFrame:
-        """One machine's, with the ``seconds`` for which the unit ran in each."""
+        """One machine's, with the ``seconds`` for which the unit ran in each, within the period."""
         quarters, added = self._profile(alerts["machine"][0], alerts["start"].min(), alerts["end"].max()), []
+        in_period = self._now.within(quarters.with_columns(end=pl.col("start") + timedelta(seconds=QUARTER_S)))
         last = quarters.filter(pl.col("state").is_in(list(FIRST_STATE.values())))["start"].max()
         for unit, start, end in alerts["unit", "start", "end"].rows():
             runs = pl.col("state").is_in([state for state, units in RUNNING_UNITS.items() if unit in units])
-            seconds = quarters.filter(runs, pl.col("start").is_between(start, end, "left"))["seconds"].sum()
+            seconds = in_period.filter(runs, pl.col("start").is_between(start, end, "left"))["seconds"].sum()
             added.append((float(seconds), bool(last and end + LONGEST_PAUSE / 4 > last)))
         return alerts.hstack(pl.DataFrame(added, ["seconds", "is_open"], orient="row"))
 
@@ -138,4 +145,7 @@ class Alerts:
             "title": f"{label(state)}, {self._stored.manifest.settings['unit']}".rstrip(", "),
             "rangemode": "tozero",
         }
-        return chart([dots], self.explained(alert), height=200, xaxis=time_axis(*shown, zone), yaxis=upright)
+        when = " in this period" * bool(self._now.times)
+        cost = f" It took {self._now.worth(alert['energy_kwh'])}{when}." if alert["energy_kwh"] else ""
+        caption = f"{self.explained(alert)}{cost} Check the {PARTS[alert['unit']]}."
+        return chart([dots], caption, height=200, xaxis=time_axis(*shown, zone), yaxis=upright)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, time
 
 import polars as pl
 from plotly import graph_objects as go
@@ -13,7 +12,7 @@ from millsight.report.alerts import Alerts
 from millsight.report.blocks import Bar, Block, Legend, Page, Section, Table, Tile, colour
 from millsight.report.charts import BLUE, chart, lanes, text
 from millsight.report.excerpt import Excerpt, excerpt
-from millsight.report.wording import count, dates, figures, label, money, number, percent
+from millsight.report.wording import count, dates, day, figures, label, money, number, percent
 from millsight.state.answers.machines import notes_on
 from millsight.state.answers.runs import is_logged, is_working, total
 from millsight.vocabulary import in_order
@@ -76,8 +75,7 @@ def _period(now: Excerpt) -> str:
         return f"{dates(*now.times, now.zone)} ({now.zone})"
     if (days := now.daily["date"].drop_nulls().sort()).is_empty():
         return "logs with no clock"
-    first, last = (datetime.combine(day, time(12), UTC) for day in days.gather([0, -1]))
-    return f"{dates(first, last, 'UTC')} ({now.zone})"
+    return f"{' to '.join(dict.fromkeys(map(day, days.gather([0, -1]))))} ({now.zone})"
 
 
 def _finding(now: Excerpt, by_state: pl.DataFrame, measure: str) -> str:

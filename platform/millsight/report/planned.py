@@ -37,7 +37,7 @@ def comparison(now: Excerpt) -> Section:
     }
     rows = []
     for name, (measure, shown) in measures.items():
-        new, old = (each.machines.select(measure).item() for each in (now, now.before))
+        new, old = (each.machines.select(measure.cast(pl.Float64).fill_nan(None)).item() for each in (now, now.before))
         if new or old:
             change = (
                 UNKNOWN
@@ -116,12 +116,12 @@ class Stops:
         blocks: list[Block] = ["A stop is logged time between one spell of work and the next.", Table(overview)]
         if len(top):
             began = [
-                Moment(local(at, self._now.zone), machine, at) if at else f"{file}, at {s:,.0f} s"
+                Moment(local(at, self._now.zone), machine, at) if at else f"{file}, at {s / 60:,.1f} min"
                 for machine, at, file, s in top["machine", "start", "file", "start_s"].rows()
             ]
             columns = {"Machine": list(top["machine"]), "From": began, "Length": list(map(duration, top["duration_s"]))}
-            if settings.has_calendar:
+            if is_planned := settings.has_calendar and top["planned_s"].count() > 0:
                 columns["In planned time"] = [UNKNOWN if each is None else duration(each) for each in top["planned_s"]]
             table = Table(columns | figures(top, priced, settings.tariff.currency), 2)
-            blocks += ["Those that took the most planned time:", table]
+            blocks += ["Those that took the most planned time:" if is_planned else "The longest:", table]
         return Section("Stops", blocks)

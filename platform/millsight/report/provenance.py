@@ -7,7 +7,7 @@ from typing import Any
 from millsight.artifacts.artifact import Artifact
 from millsight.readers.names import listed
 from millsight.report.blocks import Facts, Section, Table
-from millsight.report.wording import count, label, number
+from millsight.report.wording import count, label, money, number
 
 MOST_REJECTS = 500
 _SETTINGS = {
@@ -20,7 +20,6 @@ _SETTINGS = {
     "timezone": "Time zone",
     "voltage_v": "Voltage, V",
     "power_factor": "Power factor",
-    "price_per_kwh": "Price of a kWh",
     "co2_kg_per_kwh": "CO₂, kg a kWh",
 }
 
@@ -44,6 +43,8 @@ def provenance(stored: Artifact, *, said: list[str]) -> list[Section]:
         settings |= dict.fromkeys(("rate_hz", "window", "wavelet"))
     facts = {"Data": manifest.origin} | {label(name): number(value) for name, value in manifest.counts.items()}
     facts |= {name: _shown(settings[key]) for key, name in _SETTINGS.items() if settings.get(key)}
+    if price := settings.get("price_per_kwh"):
+        facts["Price of 100 kWh"] = money(100 * price, settings.get("currency", ""))
     if "model_origin" in manifest.details:
         model_origin = manifest.details["model_origin"]
         facts["Model"] = manifest.details["arch"] + f", trained on {model_origin} data" * bool(model_origin)

@@ -11,6 +11,7 @@ from millsight.report.wording import count, duration, words
 from millsight.state.answers.energy import WASTE
 from millsight.state.answers.runs import is_working
 from millsight.timezones import local
+from millsight.vocabulary import AUTO_STATES, NO_DATA, STATES
 
 IDLE = ("idle", "standby", "spindle_idle")
 _NAMED, _STOPS = 3, 5
@@ -25,12 +26,16 @@ def advice(now: Excerpt, stops: pl.DataFrame, alerts: Alerts, *, has_energy: boo
     def worth(amount: float) -> str:
         return now.worth(amount) if has_energy else duration(3600 * amount)
 
+    if now.times and len(stops):  # the others lie partly outside it
+        stops = stops.filter(pl.col("start") >= now.times[0], pl.col("end") <= now.times[1])
     found = [*_idling(now, has_energy), *_stopping(now, stops.head(_STOPS), has_energy), *_failing(alerts)]
     return [Advice(action, worth(amount), why) for amount, action, why in sorted(found, reverse=True) if amount > 0]
 
 
 def _idling(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
-    is_idle = pl.col("state").is_in(IDLE) & ~is_working(now.settings)
+    """A plant's own states count as idling unless they count as working."""
+    is_own = ~pl.col("state").is_in([*STATES, *AUTO_STATES, NO_DATA])
+    is_idle = (pl.col("state").is_in(IDLE) | is_own) & ~is_working(now.settings)
     anytime = "Switch off idle machines, or put them to sleep"
     kinds = {anytime: now.daily}
     if now.settings.has_calendar and now.totals is not None:
@@ -68,6 +73,13 @@ def _stopping(now: Excerpt, stops: pl.DataFrame, has_energy: bool) -> Iterator[S
 def _failing(alerts: Alerts) -> Iterator[Saving]:
     """Each machine's unit once, by all its alerts."""
     rows = alerts.rows.drop_nulls("energy_kwh").with_columns(in_all=pl.sum("energy_kwh").over("machine", "unit"))
-    latest = rows.unique(["machine", "unit"], keep="first", maintain_order=True)
+    latest = rows.with_columns(alerts=pl.len().over("machine", "unit")).unique(
+        ["machine", "unit"], keep="first", maintain_order=True
+    )
     for alert in latest.top_k(_NAMED, by="in_all").to_dicts():
-        yield alert["in_all"], f"Check the {words(alert['unit'])} of {alert['machine']}", alerts.explained(alert)
+        several = f" It is the latest of {alert['alerts']} such alerts." * (alert["alerts"] > 1)
+        yield (
+            alert["in_all"],
+            f"Check the {words(alert['unit'])} of {alert['machine']}",
+            alerts.explained(alert) + several,
+        )

@@ -11,8 +11,9 @@ from millsight.artifacts.artifact import Artifact, Part
 from millsight.filesystems import storage
 from millsight.report.blocks import Block, Legend, Section, Timeline, colour
 from millsight.report.excerpt import Excerpt
-from millsight.report.tracks import MINUTE_MS, MOST_INTERVALS, Detail, packed
+from millsight.report.tracks import MINUTE_MS, Detail, most_intervals, packed
 from millsight.report.wording import words
+from millsight.state.answers.energy import JOULES_PER_KWH
 from millsight.state.answers.runs import is_logged
 from millsight.timezones import offsets_between
 from millsight.vocabulary import in_order
@@ -20,6 +21,9 @@ from millsight.vocabulary import in_order
 MOST_TRACKS, MOST_LANES = 200, 20
 _ON_CLOCK = {edge: pl.col(edge).dt.epoch("ms") for edge in ("start", "end")}
 _IN_FILE = {edge: (pl.col(f"{edge}_s") * 1000).round().cast(pl.Int64) for edge in ("start", "end")}
+_OF_CLOCKS = ["start", "state", "seconds", "mean", "min", "max", "unit"]
+_OF_FILES = ["file", "start_s", *_OF_CLOCKS]
+_WATTS = pl.col("energy_kwh") * JOULES_PER_KWH / (pl.col("end_s") - pl.col("start_s"))
 _FAR_MS = 2**50
 
 
@@ -65,15 +69,16 @@ class _Tracks:
 
     def latest(self, machine: str) -> pl.DataFrame:
         """As many of its last intervals in the period as the page has room for."""
-        columns, most = ["file", "start_s", "end_s", "start", "end", "state"], MOST_INTERVALS // self.count
+        most = most_intervals(minutes=60 * float(self.now.machines["logged_hours"].sum())) // self.count
+        columns = ["file", "start_s", "end_s", "start", "end", "state", "energy_kwh"]
         own = self._parts("intervals", machine)
         if not self.now.times:
-            return parts.tail(self.stored, own, columns, rows=most)
+            return parts.tail(self.stored, own, columns, rows=most).with_columns(mean=_WATTS)
         found = parts.tail(self.stored, own[:1], columns, rows=0)
         for part in reversed(own):
             if len(found) < most:
                 found = pl.concat([self.now.within(parts.read(self.stored, part, columns)), found])
-        return found.with_columns(pl.col("start", "end").clip(*self.now.times)).tail(most)
+        return found.with_columns(pl.col("start", "end").clip(*self.now.times), mean=_WATTS).tail(most)
 
     def on_clock(self, machine: str, latest: pl.DataFrame) -> dict[str, Any]:
         intervals = latest.drop_nulls("start").with_columns(**_ON_CLOCK)
@@ -90,7 +95,7 @@ class _Tracks:
 
     def of_files(self, machine: str, latest: pl.DataFrame) -> Iterator[dict[str, Any]]:
         files = latest.filter(pl.col("start").is_null()).drop_nulls("file").with_columns(**_IN_FILE)
-        own = list(self._signal(machine, has_clock=False)) if len(files) else []
+        own = [parts.read(self.stored, part, _OF_FILES) for part in self._parts("trace", machine) if not part.period]
         for (file,), intervals in list(files.group_by("file", maintain_order=True))[:MOST_TRACKS]:
             start, end_ms = _IN_FILE["start"], intervals["end"][-1]
             signal = [rows.filter(file=file).with_columns(start=start, end=start + MINUTE_MS) for rows in own]
@@ -101,7 +106,7 @@ class _Tracks:
         self, name: str, machine: str, intervals: pl.DataFrame, signal: list[pl.DataFrame], detail: Detail
     ) -> dict[str, Any]:
         code = pl.col("state").replace_strict(self.states, range(len(self.states)), default=None, return_dtype=pl.Int32)
-        spans = intervals.select("start", "end", code).drop_nulls()
+        spans = intervals.select("start", "end", code, "mean").drop_nulls("state")
         thinned = [detail.thinned(rows.with_columns(code).drop_nulls("state")) for rows in signal]
         units = [rows["unit"][-1] for rows in signal if len(rows)]
         return {
@@ -113,17 +118,13 @@ class _Tracks:
             "levels": self._levels(machine),
         }
 
-    def _signal(self, machine: str, *, has_clock: bool = True) -> Iterator[pl.DataFrame]:
-        """A month at a time. Format 1 has only the mean of each quarter of an hour, and only with a clock."""
-        columns = ["start", "state", "seconds", "mean"]
-        for part in (own := self._parts("trace", machine)):
-            if bool(part.period) == has_clock:
-                further = ["min", "max", "unit", *["file", "start_s"] * (not has_clock)]
-                yield parts.read(self.stored, part, [*columns, *further]).with_columns(step=MINUTE_MS)
-        for part in self._parts("profile", machine) if has_clock and not own else []:
-            unknown, unit = pl.lit(None, pl.Float32), pl.lit(self.stored.manifest.settings["unit"])
-            rows = parts.read(self.stored, part, columns)
-            yield rows.with_columns(min=unknown, max=unknown, unit=unit, step=15 * MINUTE_MS)
+    def _signal(self, machine: str) -> Iterator[pl.DataFrame]:
+        """A month at a time, with each row's ``step``. Format 1 has only the mean of each quarter of an hour."""
+        if own := self._parts("trace", machine):
+            return (parts.read(self.stored, part, _OF_CLOCKS).with_columns(step=MINUTE_MS) for part in own)
+        unknown, unit = pl.lit(None, pl.Float32), pl.lit(self.stored.manifest.settings["unit"])
+        quarters = (parts.read(self.stored, part, _OF_CLOCKS[:4]) for part in self._parts("profile", machine))
+        return (rows.with_columns(min=unknown, max=unknown, unit=unit, step=15 * MINUTE_MS) for rows in quarters)
 
     def _levels(self, machine: str) -> list[dict[str, float]]:
         """``auto``'s, as lines from ``start`` to ``end``."""

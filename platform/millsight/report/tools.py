@@ -1,7 +1,7 @@
 """The tools' page: which to change, and how each has worn."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import polars as pl
@@ -14,6 +14,7 @@ from millsight.report import accuracy
 from millsight.report.blocks import COLOURS, Badge, Block, Chart, Charts, Legend, Page, Section, Table, Tile
 from millsight.report.charts import BLUE, GREY, RED, chart, lanes
 from millsight.report.wording import UNKNOWN, count, day, fixed, label, number, percent
+from millsight.timezones import zone_named
 from millsight.vocabulary import STAGES
 from millsight.wear.answers.actions import ACTIONS
 from millsight.wear.history import dating, upkeep
@@ -37,13 +38,11 @@ def page(stored: Artifact) -> Page:
     tools = pl.concat([_SINCE_FORMAT_1.to_frame(), tools], how="diagonal")
     has_wear, limits = bool(tools["wear_um"].count()), tools["limit_um"].unique()
     limit = f"the limit of {limits[0]:g} µm" if len(limits) == 1 else "its own limit"
-    times = dating.times_of(stored.manifest.details)
-    tools = tools.with_columns(
-        date=pl.Series([times.get(tool) for tool in tools["tool"]], dtype=pl.Datetime("us", "UTC"))
-    )
-    tools = tools.with_columns(
-        is_stale=(pl.col("date") < datetime.now(UTC) - STALE).fill_null(True) & (pl.col("action") == "keep")
-    )
+    zone = zone_named(stored.manifest.settings.get("timezone"))
+    days = {tool: time.astimezone(zone).date() for tool, time in dating.times_of(stored.manifest.details).items()}
+    is_old = (pl.col("date") < datetime.now(zone).date() - STALE).fill_null(True)
+    tools = tools.with_columns(date=pl.Series(map(days.get, tools["tool"]), dtype=pl.Date))
+    tools = tools.with_columns(is_stale=is_old & (pl.col("action") == "keep"))
     stale = tools.filter("is_stale")["tool"].to_list()
     to_measure = tools.filter("measure_next")["tool"].to_list()
     now, soon, check, keep, replaced = (
@@ -55,7 +54,7 @@ def page(stored: Artifact) -> Page:
             f"at or past {limit}",
             "near the limit, or in the severe stage",
             unlike,
-            "well within the limit",
+            "well within the limit" + ", at their last known cut" * bool(stale),
         )
         if has_wear
         else ("in the severe stage", "", unlike, "not yet in the severe stage")
@@ -74,7 +73,7 @@ def page(stored: Artifact) -> Page:
                 )
                 if names
             )
-            or "No tool needs changing."
+            or f"No tool needs changing{', as of its last known cut' * bool(stale)}."
         )
         + "".join(f" {tool} is most worth measuring next." for tool in to_measure),
         tiles=[
@@ -126,11 +125,14 @@ def _actions(tools: pl.DataFrame, has_wear: bool) -> Section:
     return Section("Which to change", [lead, Table(columns, 3)])
 
 
-def _badge(action: str, is_stale: bool, time: datetime | None) -> Badge:
+def _advice(action: str, is_stale: bool, last_cut: date | None) -> str:
     """Advice to keep a tool holds only as of its last cut."""
-    if is_stale:
-        return Badge(f"Keep, as of {day(time) if time else 'its last cut'}", 1)
-    return Badge(label(action), _URGENCY[action])
+    return f"{action}, as of {day(last_cut) if last_cut else 'its last cut'}" if is_stale else action
+
+
+def _badge(action: str, is_stale: bool, last_cut: date | None) -> Badge:
+    advice = _advice(action, is_stale, last_cut)
+    return Badge(advice[0].upper() + advice[1:], 1 if is_stale else _URGENCY[action])
 
 
 def _within(estimate: float | None, low: float | None, high: float | None) -> str:
@@ -190,7 +192,7 @@ def _curve(tool: dict[str, Any], cuts: pl.DataFrame, given: Upkeep) -> Chart:
     }
     return chart(
         traces,
-        f"{tool['tool']}: {tool['action']}",
+        f"{tool['tool']}: {_advice(tool['action'], tool['is_stale'], tool['date'])}",
         height=260,
         shapes=[limit],
         hovermode="x unified",

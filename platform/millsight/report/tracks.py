@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-MOST_INTERVALS, RECENT_ROWS, OLDER_ROWS = 120_000, 250_000, 750_000
-"""For all tracks together. A row of the signal takes about 5 bytes of the page."""
+RECENT_ROWS, OLDER_ROWS, LEAST_INTERVALS = 250_000, 750_000, 300_000
+"""For all tracks together. A row of the signal takes about 5 bytes of the page, and an interval about 4."""
 MINUTE_MS = 60_000
 _RECENT_MS = 8 * 24 * 60 * MINUTE_MS
 _STEPS_MS = [MINUTE_MS * minutes for minutes in (1, 5, 15, 60, 360, 1440)]
-_LEVELS = ("min", "mean", "max")
+_BITS = {"mean": 9, "min": 6, "max": 6}
+"""Of each level's mantissa: enough for three figures, and for two."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,26 @@ class Detail:
         )
 
 
+def most_intervals(*, minutes: float) -> int:
+    """They also get the room that a history of so many minutes, over all tracks, leaves to spare."""
+    return LEAST_INTERVALS + max(RECENT_ROWS + OLDER_ROWS - round(minutes), 0)
+
+
 def packed(spans: pl.DataFrame) -> dict[str, Any]:
-    """``start`` and ``end`` in milliseconds, in order; the code of each ``state``; and any levels, to three figures."""
+    """``start`` and ``end`` in milliseconds, in order; the code of each ``state``; and any levels."""
     edges = spans["start", "end"].to_numpy().ravel()
     origin = int(edges[0]) if len(edges) else 0
     steps = np.diff(edges, prepend=origin)
     tick = max(int(np.gcd.reduce(steps, initial=0)), int(steps.max(initial=0)) // 2**30 + 1)
     counts = np.diff((edges - origin) // tick, prepend=0).reshape(-1, 2).T
-    levels = [spans[name].to_numpy().astype("<f4").view("<u4") for name in _LEVELS if name in spans]
-    columns = [*counts, spans["state"].to_numpy(), *((bits + 0x8000) & 0xFFFF0000 for bits in levels)]
+    levels = [_rounded(spans[name], bits) for name, bits in _BITS.items() if name in spans]
+    columns = [*counts, spans["state"].to_numpy(), *levels]
     planes = np.concatenate(columns).astype("<u4").view(np.uint8).reshape(-1, 4).T
     content = base64.b64encode(gzip.compress(planes.tobytes(), 4, mtime=0)).decode()
     return {"origin": origin, "tick": tick, "columns": len(columns), "packed": content}
+
+
+def _rounded(levels: pl.Series, bits: int) -> NDArray[np.uint32]:
+    """Single-precision numbers as integers whose last bits are zero, and so cost nothing once compressed."""
+    dropped = 23 - bits
+    return np.asarray((levels.to_numpy().astype("<f4").view("<u4") + (1 << dropped - 1)) >> dropped << dropped)

@@ -1,6 +1,6 @@
 """Numbers, times and codes as people read them."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 
 import polars as pl
@@ -68,11 +68,15 @@ def label(code: str) -> str:
     return words(code).capitalize()
 
 
-def day(moment: datetime) -> str:
+def day(moment: date) -> str:
     return f"{moment.day} {moment:%B %Y}"
 
 
 def dates(start: datetime, end: datetime, zone: str) -> str:
-    """The first and the last day of a span that does not include its end."""
-    days = (moment.astimezone(zone_named(zone)) for moment in (start, end - timedelta(seconds=1)))
-    return " to ".join(dict.fromkeys(map(day, days)))
+    """The first and the last day of a span that does not include its end, with the times if it is under a day."""
+    if end - start < timedelta(hours=23):
+        first, last = (moment.astimezone(zone_named(zone)) for moment in (start, end))
+        return f"{day(first)}, {first:%H:%M} to {last:%H:%M}"
+    return " to ".join(
+        dict.fromkeys(day(moment.astimezone(zone_named(zone))) for moment in (start, end - timedelta(seconds=1)))
+    )

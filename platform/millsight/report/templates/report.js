@@ -2,10 +2,12 @@
 
 const stored = (element) => JSON.parse(element.nextElementSibling.textContent);
 
-const timelines = await Promise.all([...document.querySelectorAll(".timeline")].map(async (element) => {
-  const data = stored(element);
-  return new Timeline(element, data, await Promise.all(data.tracks.map(Track.of)));
-}));
+const timelines = await Promise.all(
+  [...document.querySelectorAll(".timeline")].map(async (element) => {
+    const data = stored(element);
+    return new Timeline(element, data, await Promise.all(data.tracks.map(Track.of)));
+  }),
+);
 
 for (const link of document.querySelectorAll("[data-machine]")) {
   const timeline = timelines.find(({ data }) => data.offsets);
@@ -13,10 +15,21 @@ for (const link of document.querySelectorAll("[data-machine]")) {
   link.disabled = number < 0;
   link.onclick = () => {
     timeline.choose(number);
-    timeline.goTo(Number(link.dataset.time));
+    timeline.goTo(Math.max(link.dataset.time, timeline.data.span[0]));
     timeline.element.scrollIntoView();
   };
 }
+
+/** Paper has a width of its own, and no one tells a canvas or a chart. */
+function fit({ type }) {
+  const isPaper = document.body.classList.toggle("paper", type === "beforeprint");
+  for (const timeline of timelines) timeline.draw();
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) {
+    Plotly.relayout(chart, { width: isPaper ? chart.clientWidth : null, autosize: !isPaper });
+  }
+}
+addEventListener("beforeprint", fit);
+addEventListener("afterprint", fit);
 
 // Plotly takes longer to start than all the rest, so it waits until the page has been painted.
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -122,7 +122,7 @@ class Plot {
   #times() {
     const ticks = this.track.times.ticks(this.view.start, this.view.end, this.width / 60), shapes = [];
     let reached = -Infinity;
-    for (const [time, text] of ticks.sort(([a], [b]) => a - b)) {
+    for (const [time, text] of ticks) {
       const half = (LETTER * text.length) / 2, x = clamp(this.x(time), half, this.left + this.width - half);
       if (x - half < reached) continue;
       reached = x + half + LETTER;

@@ -145,9 +145,9 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
 
 def _dates(tools: dict[str, Tool], source: Source, past: Past, *, prune: bool) -> dict[str, Any]:
     """A tool that was renamed or retired keeps its date."""
-    stored, urls = (
+    stored, files = (
         {} if prune else past.manifest.details.get(dating.KEY, {}),
-        {file.name: file.url for file in source.files},
+        {file.name: file for file in source.files},
     )
     before = {
         name: stored[old] for name, tool in tools.items() for part in tool.primary[:1] if (old := part.group) in stored
@@ -157,7 +157,7 @@ def _dates(tools: dict[str, Tool], source: Source, past: Past, *, prune: bool) -
         for name, tool in tools.items()
         if tool.present
     }
-    return dating.dated({name: (cut, urls[file]) for name, (cut, file) in last.items()}, before)
+    return dating.dated({name: (cut, files[file]) for name, (cut, file) in last.items()}, before)
 
 
 def _due(present: list[Present], rows: pl.DataFrame, scoring: Scoring, *, since: float) -> list[Present]:
