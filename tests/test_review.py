@@ -306,6 +306,45 @@ def test_work_done_after_a_save_passes_to_the_page_of_the_saved_file(reviewer, f
     assert sum(end - start for start, end, _ in checked(user.save())) == pytest.approx(70, abs=0.5)
 
 
+@pytest.mark.parametrize(("choice", "seconds"), [("Apply here", 20), ("Discard", 10)])
+def test_changes_that_reached_no_file_are_offered_by_the_next_page(reviewer, fleet, choice, seconds):
+    user = reviewer(fleet)
+    user.go("06:01", "06:01:10")
+    user.keys("x")
+    user.save()
+    user.keys("u")
+    user.go("06:02", "06:02:10")
+    user.keys("x")
+    make_page(fleet)
+    user.page.reload()
+    user.sees("#stranded", "1 change that")
+    user.press(choice)
+    user.page.reload()
+    user.sees("#status", f"{seconds} s in all")
+    expect(user.page.locator("#stranded")).to_be_hidden()
+
+
+def test_typing_in_a_list_and_zooming_in_label_nothing_unseen(reviewer, fleet):
+    user = reviewer(fleet)
+    user.go("06:01", "06:05")
+    expect(user.page.locator("#to")).to_have_value("")
+    user.page.focus("#track")
+    user.keys("0", "c")
+    user.sees("#saving", "No changes")
+    user.keys("Escape", "+", "+", "x")
+    user.sees("#status", "90 s in all")
+
+
+def test_a_spreadsheets_file_is_saved_in_place_and_a_label_prevails_over_time_left_out(reviewer, fleet):
+    fleet.write_bytes(fleet.read_bytes().replace(b"\n", b"\r\n"))
+    make_page(fleet)
+    assert reviewer(fleet).data["isReplaceable"]
+    before = read(fleet)
+    with fleet.open("a") as file:
+        file.write("m01,2026-01-05T06:00:00Z,2026-01-05T06:10:00Z,no_data,,user\n")
+    assert read(fleet).drop("confidence").equals(before.drop("confidence"))
+
+
 def test_a_browser_that_stores_nothing_says_so_and_still_saves(reviewer, fleet):
     user = reviewer(fleet, PICKER + "Storage.prototype.setItem = () => { throw new Error('full'); };")
     user.keys("c")

@@ -24,6 +24,11 @@ from millsight.readers.tables import numbers_of, read_text_table
 from millsight.vocabulary import NO_DATA
 
 _SYNONYMS = {"start_time": "start", "end_time": "end"} | dict.fromkeys(names.MACHINE, "machine")
+_IS_OVERLAPPED = (
+    ((pl.col("start_ns") < pl.col("end_ns").cum_max().shift()) | (pl.col("end_ns") > pl.col("start_ns").shift(-1)))
+    .over("machine", "file", order_by="start_ns")
+    .fill_null(False)
+)
 
 
 def read_state_labels(
@@ -39,7 +44,8 @@ def read_state_labels(
     A row with ``start`` and ``end`` has a machine, a null file, and times in UTC since 1970. Any other has a file, a
     null machine, and times from that file's start.
 
-    Rows of ``no_data`` are dropped. ``keep_left_out`` keeps those labelled by ``user``: time that a person left out.
+    Rows of ``no_data`` are dropped. ``keep_left_out`` keeps those labelled by ``user``: time that a person left out,
+    unless another row labels some of it.
     """
     options = LogOptions(timezone=timezone, date_order=date_order)
     with naming(file):
@@ -78,6 +84,7 @@ def read_state_labels(
         refuse(is_label & (start < 0), "starts before its file does")
         labels = labels.with_row_index("row", 1).filter(is_label & (end > start))
         labels = labels.unique(["machine", "file", "start_ns", "end_ns", "state"], keep="first", maintain_order=True)
+        labels = labels.filter((pl.col("state") != NO_DATA) | ~_IS_OVERLAPPED)
         _check_no_overlap(labels)
         return labels.drop("row")
 

@@ -4,6 +4,7 @@ The page finds each track's rows in the sheet's CSV by byte offsets, and splices
 """
 
 import base64
+import codecs
 import gzip
 import hashlib
 import uuid
@@ -116,6 +117,7 @@ def review_page(review: Review, name: str, stored: bytes) -> str:
 
 def _loses_nothing(stored: bytes, written: bytes) -> bool:
     """Whether the page may write over a file: it has the same columns, and no row that the page would drop."""
+    stored = stored.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
     return stored.startswith(written[: written.index(b"\n") + 1]) and stored.count(b"\n") == written.count(b"\n")
 
 

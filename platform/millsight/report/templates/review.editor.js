@@ -136,6 +136,12 @@ class Editor {
     this.#confirmedAt = performance.now();
   }
 
+  adopt(steps) {
+    this.work.adopt(steps);
+    this.sheet.apply(this.work.steps);
+    this.changed();
+  }
+
   /** Shows what it has taken back. */
   undo() {
     const step = this.work.undo(), track = this.sheet.tracks.get(step?.track);
@@ -163,12 +169,12 @@ class Editor {
     this.#look(period.start - room, period.end + room);
   }
 
-  /** A selection that has left the view is dropped, so that nothing unseen is labelled. */
+  /** A selection is cut to the view, so that nothing unseen is labelled. */
   #look(from, to) {
     const { span } = this.track, length = Math.round(Math.min(to - from, span.end - span.start));
     const start = Math.round(clamp(from, span.start, span.end - length)), end = start + length;
     this.view = { start, end };
     this.sheet.complete(this.track);
-    this.select(this.selection?.start < end && this.selection.end > start ? this.selection : null);
+    this.select(this.selection && { start: Math.max(this.selection.start, start), end: Math.min(this.selection.end, end) });
   }
 }

@@ -11,6 +11,7 @@ const stretches = data.stretches.map((stretch) => ({ ...stretch, track: sheet.tr
 const editor = new Editor(sheet, work, stretches, draw);
 
 const nameOf = (track) => track.file ?? track.machine;
+const stranded = () => work.stranded.filter((step) => sheet.tracks.has(step.track));
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -78,6 +79,9 @@ function draw() {
   byId("confirm").firstChild.textContent = editor.stretchInView ? "Confirm this stretch " : "Back to the stretch ";
   byId("excerpt").hidden = sheet.isWhole;
   byId("fault").textContent = "";
+  const { length } = stranded();
+  byId("stranded").hidden = !length;
+  byId("stranded").firstElementChild.textContent = `${length} change${length === 1 ? "" : "s"}`;
   drawProgress();
   drawList();
   drawPlace();
@@ -89,7 +93,9 @@ function goToTyped(event) {
   try {
     const start = times.parse(from, byId("day").value);
     editor.goTo(start, to ? times.parse(to, times.day(start)) : undefined);
+    byId("from").value = byId("to").value = "";
     plot.svg.focus();
+    drawPlace();
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
     byId("fault").textContent = error.message;
@@ -114,8 +120,8 @@ async function withFiles(action, failure) {
 function onKey(event) {
   const { key, target } = event;
   if (key === "Escape") return target.matches("input, select") ? plot.svg.focus() : editor.select(null);
-  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input")) return;
-  const step = !target.matches("select") && { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select")) return;
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   const button = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key.toLowerCase());
   const isHeld = event.repeat && (key === "Enter" || (button && !button.closest("#moves")));
   if (step || button || isHeld) event.preventDefault();
@@ -159,6 +165,11 @@ const actions = {
   later: () => editor.pan(1 / 2),
   "band-before": () => editor.selectNeighbour(-1, { extend: false }),
   "band-after": () => editor.selectNeighbour(1, { extend: false }),
+  adopt: () => editor.adopt(stranded()),
+  discard: () => {
+    work.discard(stranded());
+    draw();
+  },
   save: () => withFiles(() => saver.save(), "Not saved"),
   copy: () => withFiles(() => saver.downloadCopy(), "Not downloaded"),
   "save-checked": () => withFiles(() => saver.downloadChecked(), "Not downloaded"),
@@ -171,6 +182,8 @@ byId("from").onclick = ({ target, detail }) => detail || target.select();
 byId("go").onsubmit = goToTyped;
 byId("machine").onchange = ({ target }) => editor.list(target.value);
 byId("track").onchange = ({ target }) => editor.showWhole(sheet.tracks.get(target.value));
+// A list keeps the keys to itself, so after a choice with the mouse it hands them back.
+addEventListener("change", ({ target }) => target.matches("select:not(:focus-visible)") && plot.svg.focus());
 followPointer(plot, overview, editor);
 plot.svg.addEventListener("pointermove", (event) => (byId("pointed").textContent = describe(bandAt(plot, event))));
 plot.svg.onpointerleave = () => (byId("pointed").textContent = "");

@@ -15,17 +15,18 @@ class Saver {
 
   async save() {
     const { name, isReplaceable } = this.data, handle = this.#handle ?? (await this.#choose());
-    const canWrite = isReplaceable && (await handle.requestPermission?.({ mode: "readwrite" })) === "granted";
     this.#handle = null;
-    const file = await handle.getFile(), found = await sha256(file);
+    const file = await handle.getFile(), found = await sha256(file), losesNothing = isReplaceable || found in this.work.versions;
+    const canWrite = losesNothing && (await handle.requestPermission?.({ mode: "readwrite" })) === "granted";
     if (!this.sheet.isWhole) await this.#read(file, found);
     const version = await this.#version();
     if (found !== version.digest) {
       if (!this.work.knows(found)) {
         throw new Error(`${file.name} is not the ${name} that this page was made from, and may hold newer work. ` +
-          "Download a copy to keep this page's changes, and run the label command again for a page of that file.");
+          "Run the label command again: the new page offers this one's changes. Or download a copy.");
       }
-      if (!canWrite) return this.#download(version);
+      const why = losesNothing ? "This browser cannot write to it" : "It has columns or rows that this page would not keep";
+      if (!canWrite) return `${why}, so ${this.#download(version)}`;
       await this.#write(handle, version);
     }
     this.work.noteSaved(version.step);

@@ -13,11 +13,13 @@ class Work {
   versions = {};
   /** By page, the last step that it has seen in a file on disk. */
   saved = {};
+  /** The steps of any page that this one has seen saved, or was told to discard. */
+  settled = [];
   /** False if the browser refuses to store anything. */
   isKept = true;
 
   constructor({ name, sha256, page }) {
-    Object.assign(this, { key: `${STORE}${sha256}:${name}`, sha256, page });
+    Object.assign(this, { key: `${STORE}${sha256}:${name}`, name, sha256, page });
     this.#withStore(() => {
       if (localStorage.getItem(this.key) === null) this.steps = this.#leftUnsaved();
     });
@@ -55,14 +57,41 @@ class Work {
   }
 
   noteSaved(step) {
-    this.#change(() => (this.saved[this.page] = step));
+    this.#change(() => {
+      this.saved[this.page] = step;
+      this.#settle(this.steps.slice(0, this.steps.findIndex(({ id }) => id === step) + 1));
+    });
+  }
+
+  /** Steps that were made to other content under this name, and never saved. Only a person can say if they still hold. */
+  get stranded() {
+    let found = [];
+    this.#withStore(() => {
+      const all = storedWork(), own = this.steps.map(({ id }) => id);
+      const known = new Set([...own, ...all.flatMap(([, { settled }]) => settled)]);
+      const others = all.filter(([key]) => key !== this.key && key.endsWith(`:${this.name}`));
+      found = others.flatMap(([, { steps }]) => steps).filter(({ id }) => !known.has(id) && known.add(id));
+    });
+    return found;
+  }
+
+  adopt(steps) {
+    this.#change(() => this.steps.push(...steps));
+  }
+
+  discard(steps) {
+    this.#change(() => this.#settle(steps));
+  }
+
+  #settle(steps) {
+    this.settled = [...new Set([...this.settled, ...steps.map(({ id }) => id)])];
   }
 
   #change(change) {
     this.refresh();
-    const result = change(), { steps, versions, saved } = this;
+    const result = change(), { steps, versions, saved, settled } = this;
     this.isKept = true;
-    this.#withStore(() => this.#store(JSON.stringify({ steps, versions, saved })));
+    this.#withStore(() => this.#store(JSON.stringify({ steps, versions, saved, settled })));
     return result;
   }
 
