@@ -1,8 +1,12 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.venv/tools/bin"
+# Tests that start no Ray, S3 server or browser, and train no network.
+QUICK := tests/readers tests/state/test_alerts.py tests/state/test_levels.py tests/state/test_signal.py \
+	tests/wear/test_features.py tests/wear/test_life.py tests/wear/test_upkeep.py tests/history/test_tools.py \
+	tests/test_api.py tests/test_layout.py
 
-.PHONY: setup demo test check bench faults
+.PHONY: setup demo test quick check bench faults
 
 setup: .venv/ready
 
@@ -16,6 +20,10 @@ demo: setup
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: setup
+	$(BIN)/ruff check
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
 check: setup
 	$(BIN)/ruff check

@@ -43,7 +43,7 @@ def _call(command: Callable[..., Outcome], arguments: dict[str, Any]) -> None:
 @app.command()
 def demo(
     out: Annotated[str, typer.Argument(metavar="OUT")] = "demo",
-    papers: Annotated[bool, typer.Option("--papers", help="Train cca-cnn and alexnet, which takes longer.")] = False,
+    papers: o.Papers = False,
 ) -> None:
     """Simulate cutters and a fleet, and take both to a report."""
     _call(api.demo, locals())
@@ -224,7 +224,7 @@ def score(
 def label(
     source: str,
     labels: str,
-    review: Annotated[bool, typer.Option("--review", help="Also write a page for correcting the labels.")] = False,
+    review: o.Review = False,
     start_from: o.Checked = None,
     state_map: o.StateMap = None,
     columns: o.Columns = None,

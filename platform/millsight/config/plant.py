@@ -108,8 +108,6 @@ class Plant:
 
     def settings[C: BaseModel](self, kind: type[C], name: str | None, options: dict[str, Any]) -> C:
         """One command's: the file's settings, then the named source's, then the options that were given."""
-        if others := sorted(options.keys() & Section.model_fields.keys() - kind.model_fields.keys()):
-            raise UsageError(f"{', '.join(others)}: a setting of other commands, which this one cannot use.")
         values: dict[str, Any] = {}
         for section in (self.file, *([self.file.sources[name]] if name else [])):
             values = _merged(values, section.model_dump(exclude_unset=True, include=set(Section.model_fields)))
