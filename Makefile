@@ -2,8 +2,8 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_TOOLS := PATH="$$PATH:$(CURDIR)/.venv/tools/bin"
 # Tests that start no Ray, S3 server or browser, and train no network.
-QUICK := tests/readers tests/state/test_alerts.py tests/state/test_levels.py tests/state/test_signal.py \
-	tests/wear/test_features.py tests/wear/test_life.py tests/wear/test_upkeep.py tests/history/test_tools.py \
+QUICK := tests/readers/test_cuts.py tests/readers/test_labels.py tests/readers/test_sources.py tests/readers/test_forms.py \
+	tests/state/test_levels.py tests/wear/test_features.py tests/wear/test_life.py tests/wear/test_upkeep.py \
 	tests/test_api.py tests/test_layout.py
 
 .PHONY: setup demo test quick check bench faults
