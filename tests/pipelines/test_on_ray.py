@@ -192,3 +192,14 @@ def test_a_nested_sweep_tests_each_tool_with_the_winner_of_a_search_that_never_s
         inner, outer = (job.conclude(staging, *job.fit()) for job in (inner, outer))
         assert best["fold_F1"] == metrics(inner.tally, STAGES)["balanced_accuracy"]
         assert_frame_equal(sweep.table("predictions").filter(fold=fold).drop("arch"), staging.read(outer.parts))
+
+
+def test_measurements_and_tool_changes_reach_the_workers(wear_model, cutters, tmp_path):
+    given = {
+        "measurements": pl.DataFrame({"tool": "c6", "cut": [5], "wear_um": [77.0]}),
+        "tool_changes": pl.DataFrame({"tool": "c6", "cut": [21]}),
+    }
+    millsight.score(wear_model, cutters / "c6", tmp_path)
+    cuts = millsight.score(wear_model, cutters / "c6", tmp_path, **given).table("cuts")
+    assert cuts["wear_um"][4] == 77
+    assert_frame_equal(cuts.drop("model"), millsight.load(wear_model).predict(cutters / "c6", **given))
