@@ -14,9 +14,9 @@ from millsight.config.settings import EvaluateSettings, PreprocessSettings, Scor
 from millsight.errors import UsageError
 from millsight.filesystems import storage
 
-_PATH_SETTINGS = ("labels", "measurements", "tool_changes", "start_from")
-_TABLES = _PATH_SETTINGS[:3]
+_TABLES = ("labels", "measurements", "tool_changes")
 """No data, even where they lie in the source."""
+_PATH_SETTINGS = (*_TABLES, "start_from")
 _OUTPUTS = ("dataset", "model", "evaluation", "sweep", "results")
 
 

@@ -14,7 +14,7 @@ from millsight.report.charts import BLUE, RED, chart, time_axis
 from millsight.report.excerpt import Excerpt
 from millsight.report.wording import count, duration, figures, label, number, words
 from millsight.state.answers import energy
-from millsight.state.answers.alerts import LONGEST_PAUSE, judgeable
+from millsight.state.answers.alerts import IS_STEADY, LONGEST_PAUSE, judgeable
 from millsight.state.answers.profile import QUARTER_S
 from millsight.state.answers.units import FIRST_STATE, PARTS, RUNNING_UNITS
 from millsight.timezones import local
@@ -38,10 +38,9 @@ class Alerts:
             "start", "machine", descending=[True, False]
         )
         """The latest, with the ``energy_kwh`` and ``cost`` of their excess, and whether each ``is_open`` still."""
-        is_steady = pl.col("state").is_in(list(FIRST_STATE.values()))
         with_states = (
             stored.table("daily")
-            .filter(is_steady, pl.col("machine").is_in(now.machines["machine"].implode()))["machine"]
+            .filter(IS_STEADY, pl.col("machine").is_in(now.machines["machine"].implode()))["machine"]
             .unique()
         )
         self._applies = len(with_states) > 0 or len(self._all) > 0
@@ -108,7 +107,7 @@ class Alerts:
         """One machine's, with the ``seconds`` for which the unit ran in each, within the period."""
         quarters, added = self._profile(alerts["machine"][0], alerts["start"].min(), alerts["end"].max()), []
         in_period = self._now.within(quarters.with_columns(end=pl.col("start") + timedelta(seconds=QUARTER_S)))
-        last = quarters.filter(pl.col("state").is_in(list(FIRST_STATE.values())))["start"].max()
+        last = quarters.filter(IS_STEADY)["start"].max()
         for unit, start, end in alerts["unit", "start", "end"].rows():
             runs = pl.col("state").is_in([state for state, units in RUNNING_UNITS.items() if unit in units])
             seconds = in_period.filter(runs, pl.col("start").is_between(start, end, "left"))["seconds"].sum()

@@ -33,6 +33,8 @@ SCHEMA = pl.Schema(
     }
 )
 
+IS_STEADY = pl.col("state").is_in(list(FIRST_STATE.values()))
+"""The states whose level is judged."""
 LEAST_SECONDS = 30
 """Of a state in a quarter hour, for its level to count. Less may be nothing but misclassified moments."""
 LEAST_HISTORY, HISTORY = 48, 1000
@@ -65,7 +67,7 @@ def find_alerts(profile: pl.DataFrame) -> pl.DataFrame:
 def judgeable(profile: pl.DataFrame) -> pl.DataFrame:
     """The rows of a steady state, of machines that have been in it for long enough."""
     return profile.filter(
-        pl.col("state").is_in(list(FIRST_STATE.values())),
+        IS_STEADY,
         pl.col("seconds") >= LEAST_SECONDS,
         pl.col("start").is_not_null() & pl.col("low").is_finite() & pl.col("mean").is_finite(),
     ).filter(pl.len().over("machine", "state") >= LEAST_HISTORY)

@@ -15,9 +15,9 @@ from millsight.state.drafting.outline import extremes
 from millsight.state.drafting.placing import Placed, place
 from millsight.state.drafting.sheet import MILLISECOND, Tracks
 from millsight.state.signals.trace import Trace
-from millsight.state.signals.transform import SECOND, StateTransform
+from millsight.state.signals.transform import MINUTE, SECOND, StateTransform
 
-MINUTE, _READINGS = 60 * SECOND, 12
+_READINGS = 12
 """A stretch is a minute, or as many as hold this many readings of a slow meter."""
 PER_MACHINE, PER_PAGE = 30, 600
 CHECKED_PER_PAGE = 300
