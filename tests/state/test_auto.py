@@ -221,3 +221,15 @@ def test_drafts_fall_back_on_levels_and_say_so(logs, tmp_path, fleet):
     assert slow["state"].rle().struct.field("value").to_list() == ["off", "standby", "cutting", "standby", "off"]
     assert set(slow["confidence"]) == {0.5}
     assert [note.partition(":")[0] for note in outcome.notes if "unlike the drafter's" in note] == ["dark", "slow"]
+
+
+@pytest.mark.parametrize("far_off", [{"since": "0001-01-01"}, {"until": "9999-12-31"}])
+def test_a_far_off_date_selects_all_clocked_time_and_no_other(logs, score, far_off):
+    rows = readings(every_s=300)
+    write(logs / "m.csv", rows)
+    assert hours_by_state(score(**far_off)) == A_DAY
+    unclocked = write(logs / "bench.csv", rows.select(time_s=pl.int_range(pl.len()) * 300, power_w="power_w"))
+    assert hours_by_state(score(), "bench") == A_DAY
+    unclocked.unlink()
+    outcome = score(prune=True, **far_off)
+    assert [hours_by_state(outcome, name) for name in ("m", "bench")] == [A_DAY] * 2

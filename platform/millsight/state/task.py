@@ -72,7 +72,7 @@ class State:
         needed_by = "the model" if fixed else "the dataset"
         slices, rejects = selection.fitting(slices, transform, settings, needed_by=needed_by)
 
-        labels, (since_ns, until_ns) = Labels(settings, slices, transform.states), selection.span_asked(settings)
+        labels, (since_ns, until_ns) = Labels(settings, slices, transform.states), selection.bounds_asked(settings)
         transform = transform.model_copy(update={"states": labels.states})
         copies = selection.copies(slices, labels.name)
         slices = [piece for piece in slices if piece.file not in copies]

@@ -10,7 +10,7 @@ from millsight.state.answers.runs import LENGTH, SCHEMA
 from millsight.state.history import merging, periods
 from millsight.state.history.merging import DISPLACED, RUNS, TRACK
 from millsight.state.history.planning import Edit
-from millsight.state.signals.spans import EARLIEST, LATEST, Spans
+from millsight.state.signals.spans import ALL_TIME, Spans
 from millsight.state.signals.transform import SECOND
 from millsight.tasks.history import Scoring
 
@@ -27,7 +27,7 @@ class Day:
 
 def is_edited(day: str, edit: Edit) -> bool:
     if not (edit.pruned or edit.moved) or not day:
-        return edit.pruned == (EARLIEST, LATEST) or any(track for track, *_ in edit.moved)
+        return edit.pruned == ALL_TIME or any(track for track, *_ in edit.moved)
     start, end = periods.bounds_of(day)
     spans = [(first, last) for track, _, first, last in edit.moved if not track] + [edit.pruned or (0, 0)]
     return any(first < end and last > start for first, last in spans)
@@ -79,7 +79,7 @@ def _vacated(runs: pl.DataFrame, is_its: pl.Expr, spans: Spans) -> pl.DataFrame:
 
 def _inside(runs: pl.DataFrame, span: tuple[int, int]) -> pl.DataFrame:
     """Only all time takes in logs with no clock."""
-    return runs if span == (EARLIEST, LATEST) else Spans.of(*zip(span)).cut(runs.filter("clocked"))
+    return runs if span == ALL_TIME else Spans.of(*zip(span)).cut(runs.filter("clocked"))
 
 
 def _displaced(old: pl.DataFrame, new: pl.DataFrame, edit: Edit) -> pl.DataFrame:

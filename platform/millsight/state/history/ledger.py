@@ -8,7 +8,7 @@ from millsight.artifacts.artifact import Part
 from millsight.filesystems import storage
 from millsight.state.history import moves, periods, readings
 from millsight.state.history.readings import READINGS
-from millsight.state.signals.spans import EARLIEST, LATEST
+from millsight.state.signals.spans import ALL_TIME
 from millsight.state.signals.transform import DAY
 from millsight.tasks.history import Scoring, Source
 
@@ -35,7 +35,7 @@ class Ledger:
 
     def files_of(self, machines: set[str], span: tuple[int, int]) -> set[str]:
         """Those with stored readings in a selection. Only one of all time takes in logs with no clock."""
-        has_clock = (pl.col("track") == "") | (span == (EARLIEST, LATEST))
+        has_clock = (pl.col("track") == "") | (span == ALL_TIME)
         return set(
             self._rows.filter(pl.col("machine").is_in(list(machines)), has_clock, _touches(span))["file"].unique()
         )

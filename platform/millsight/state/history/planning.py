@@ -22,7 +22,7 @@ from millsight.state.history.meter_faults import METER_FAULTS
 from millsight.state.history.readings import READINGS
 from millsight.state.signals import blocks, selection
 from millsight.state.signals.logs import LogInfo
-from millsight.state.signals.spans import EARLIEST, LATEST, Spans
+from millsight.state.signals.spans import ALL_TIME, Spans
 from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.tasks.work import Job, WorkItem
@@ -74,8 +74,7 @@ class _Slices:
 
 def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
-    asked = selection.span_asked(settings)
-    span = (EARLIEST if asked[0] is None else asked[0], LATEST if asked[1] is None else asked[1])
+    span = selection.bounds_asked(settings)
     is_afresh = scoring.prune or settings.has_labels
     has_lost_track = any(part.table in (READINGS, SAMPLE, METER_FAULTS) for part in past.damaged)
     settled = set() if scoring.prune or has_lost_track else set(past.settled)
@@ -95,7 +94,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     ledger, found = compared(now := _read(scoring, source, fresh))
     moved = _covered(found.vacated, transform)["machine", "track", "file", "start_ns", "end_ns"]
 
-    calibration = Calibration(scoring, past, forgotten=pruned if asked == (None, None) else set())
+    calibration = Calibration(scoring, past, forgotten=pruned if span == ALL_TIME else set())
     relevelled = calibration.learn(source, fresh, gone := _gone(moved, pruned, span))
     stored |= {name: [p for p in stored[name] if p.table != SAMPLE] + own for name, own in calibration.samples.items()}
     if again := settled & {piece.file for piece in arranged.slices if piece.info.machine in relevelled}:
@@ -142,7 +141,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         for name in sorted(changed | (set(stored) if is_outdated else set()))
     ]
     scored = {piece.file for piece in arranged.slices} - arranged.partial
-    if (len(moved) or relevelled) and (machines or asked != (None, None)):
+    if (len(moved) or relevelled) and (machines or span != ALL_TIME):
         settled = set()  # a file outside the selection may cover time that has been vacated, or need the new levels
     details = {"scored_with": scoring.key, "derived_with": derived_with} | calibration.details()
     news = _news(scoring, past, ledger.twins(now))

@@ -13,7 +13,7 @@ from millsight.state.history.days import is_edited, merge
 from millsight.state.history.deriving import TOTALS, Derivation
 from millsight.state.history.merging import DISPLACED, RUNS
 from millsight.state.history.planning import Edit
-from millsight.state.signals.spans import EARLIEST, LATEST
+from millsight.state.signals.spans import ALL_TIME
 from millsight.tasks.history import Scoring, Updated, names_of, still_lost
 
 
@@ -64,7 +64,7 @@ class Update:
         return days, [part for part in parts if part.table == DISPLACED], changed
 
     def _is_pruned(self, day: str) -> bool:
-        span, (start, end) = self.change.pruned, periods.bounds_of(day) if day else (EARLIEST, LATEST)
+        span, (start, end) = self.change.pruned, periods.bounds_of(day) if day else ALL_TIME
         return bool(span and span[0] <= start and end <= span[1])
 
     def _pruned_in_words(self) -> list[str]:

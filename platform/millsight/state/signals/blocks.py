@@ -65,8 +65,8 @@ def make_units(
     labels: Labels,
     transform: StateTransform,
     *,
-    since_ns: int | None,
-    until_ns: int | None,
+    since_ns: int,
+    until_ns: int,
 ) -> list[WorkItem]:
     """One unit for each block of a machine's clock. Its files with no clock share units, as they are often short."""
     tracks: dict[tuple[str, str], list[Slice[LogInfo]]] = defaultdict(list)
@@ -120,7 +120,7 @@ def _blocks_of(unit: WorkItem) -> Iterator[tuple[Block, list[Slice[LogInfo]]]]:
 
 
 def _blocks(
-    track: list[Slice[LogInfo]], labels: Labels, transform: StateTransform, since_ns: int | None, until_ns: int | None
+    track: list[Slice[LogInfo]], labels: Labels, transform: StateTransform, since_ns: int, until_ns: int
 ) -> list[tuple[Block, list[Slice[LogInfo]]]]:
     transform = grid_of(track, transform)
     clocked, size, hold_ns = track[0].info.clocked, transform.block_ns, slowest_period_ns(track, transform)
@@ -140,7 +140,7 @@ def _blocks(
     marks = labels.of_track(track, {name: first for name, (first, _) in files.items()})
     blocks = []
     for number in sorted(filled):
-        start, end = max(number * size, since_ns or -(2**62)), min((number + 1) * size, until_ns or 2**62)
+        start, end = max(number * size, since_ns), min((number + 1) * size, until_ns)
         if start < end:
             named = [FileSpan(name, *files[name]) for name in dict.fromkeys(piece.file for piece in near[number])]
             inside = list(map(tuple, marks[(marks[:, 0] < end) & (marks[:, 1] > start)].tolist())) if len(marks) else []

@@ -15,6 +15,7 @@ from millsight.errors import UsageError
 from millsight.readers import LogOptions, log_span
 from millsight.readers.sources import SourceFile
 from millsight.state.signals.logs import LogInfo
+from millsight.state.signals.spans import EARLIEST, LATEST
 from millsight.state.signals.transform import DAY, SECOND, StateTransform
 from millsight.tasks.work import Probe, Transform
 from millsight.timezones import zone_named
@@ -44,6 +45,15 @@ def span_asked(settings: SourceSettings) -> tuple[int | None, int | None]:
     return since, until
 
 
+def bounds_asked(settings: SourceSettings) -> tuple[int, int]:
+    """The span asked for, in numbers that fit 64 bits. An end that was left open is ``EARLIEST`` or ``LATEST``.
+
+    A given time stops just short of those, as only a span with both ends open takes in logs with no clock.
+    """
+    since, until = (ns and min(max(ns, EARLIEST + 1), LATEST - 1) for ns in span_asked(settings))
+    return EARLIEST if since is None else since, LATEST if until is None else until
+
+
 def machines_asked(settings: SourceSettings) -> set[str]:
     """Their present names, in lower case. Empty for all machines."""
     return {settings.machine_named(name).casefold() for name in settings.machine}
@@ -61,14 +71,14 @@ def with_present_names(slices: list[Slice[LogInfo]], settings: SourceSettings) -
 
 def left_in_part(slices: list[Slice[LogInfo]], settings: SourceSettings) -> set[str]:
     """The files with readings that were not asked for, or that another file contradicts."""
-    (since, until), machines = span_asked(settings), machines_asked(settings)
+    (since, until), machines = bounds_asked(settings), machines_asked(settings)
     return {
         piece.file
         for piece in slices
         if piece.conflict
         or (machines and piece.info.machine.casefold() not in machines)
-        or (since is not None and piece.info.first_ns < since)
-        or (until is not None and piece.info.last_ns >= until)
+        or piece.info.first_ns < since
+        or piece.info.last_ns >= until
     }
 
 

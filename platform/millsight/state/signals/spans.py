@@ -11,6 +11,8 @@ from millsight.arrays import Bools, Ints
 
 EARLIEST, LATEST = -(2**61), 2**62
 """In nanoseconds since 1970: beyond any log, and far enough from overflowing."""
+ALL_TIME = EARLIEST, LATEST
+"""The span of a run with no ``--since`` or ``--until``."""
 
 
 @dataclass(frozen=True)
