@@ -162,3 +162,25 @@ def test_a_mistyped_tool_change_can_be_put_right(score, cuts):
     assert (tool(wrong)["action"], "cut 160 of A" in wrong.notes[0]) == ("change now", True)
     right = score(cuts, tool_changes=pl.DataFrame({"tool": "A", "cut": [16]}))
     assert right.manifest.details["upkeep"]["A"]["changes"] == [16]
+
+
+@pytest.mark.parametrize("is_retired_before", [True, False])
+def test_prune_gives_no_rows_of_a_retired_tool_to_its_successor(score, cuts, table_of, is_retired_before):
+    old_rows = {"measurements": measured(("A", 5, 320)), "tool_changes": pl.DataFrame({"tool": "A", "cut": [7]})}
+    fresh = table_of("B").drop("wear_um").with_columns(tool=pl.lit("A"))[:8]
+    alone = score(fresh, "alone")
+    score(cuts, **old_rows)
+    if is_retired_before:
+        score(fresh, **old_rows)
+    for prune in (True, False, True):
+        outcome = score(fresh, prune=prune, **old_rows)
+        for table in ("cuts", "tools"):
+            assert_frame_equal(outcome.table(table), alone.table(table))
+    assert tool(score(fresh, prune=True, measurements=measured(("A", 5, 320), ("A", 4, 50))))["last_measured_um"] == 50
+    assert "upkeep" not in score(fresh, prune=True).manifest.details
+
+
+def test_prune_leaves_a_tool_in_use_the_rows_that_it_is_given(score, cuts):
+    given = measured(("A", 5, 150))
+    score(cuts[:10], measurements=given)
+    assert tool(score(cuts[10:20], prune=True, measurements=given))["last_measured_um"] == 150

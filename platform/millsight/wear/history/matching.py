@@ -1,9 +1,7 @@
 """Which stored tool each of a source's cuts belongs to."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import polars as pl
 
@@ -12,10 +10,12 @@ from millsight.tasks.history import Past, Scoring, Source
 from millsight.wear.history import lineage, records
 from millsight.wear.history.evidence import Evidence, Present
 from millsight.wear.history.lineage import Known, is_named_as
-from millsight.wear.history.records import CUTS, RETIRED
+from millsight.wear.history.records import CUTS, folder_of, is_retired
 from millsight.wear.signals import labels
 from millsight.wear.signals.cuts import WearTransform, columns_named
 from millsight.wear.signals.upkeep import Upkeep
+
+_FRESH = "The cuts of {} start again and are not known to be the stored ones, so they are a fresh tool."
 
 
 @dataclass
@@ -37,10 +37,6 @@ class Tool:
     def last_cut(self) -> int:
         stored = (int(part.extent.last) for part in self.primary if part.extent)
         return max([*stored, *(each.cut.cut for each in self.present)], default=0)
-
-
-def folder_of(tool: str) -> str:
-    return match[1] if (match := re.fullmatch(RETIRED, tool)) else tool
 
 
 class Matcher:
@@ -72,7 +68,7 @@ class Matcher:
     def related(self, name: str, present: list[Present]) -> list[str]:
         """The stored tools that may own some of a folder's cuts: its own, its last retired one, and any moved here."""
         retired = [other for other in self._tools if other != name and folder_of(other) == name]
-        newest = sorted(retired, key=lambda other: (len(other), other))[-1:]
+        newest = sorted(retired, key=records.retirement)[-1:]
         return [other for other in dict.fromkeys([name, *self._moved(present), *newest]) if other in self._tools]
 
     def follow_renames(self, names: list[str], folders: dict[str, list[Present]]) -> None:
@@ -84,7 +80,7 @@ class Matcher:
             marks = {mark for cut in new_cuts for mark in (cut.cut, lineage.stem(cut.file))}
             namesakes = [other for mark in marks for other in self._last_named.get(mark, [])]
             candidates = {*self._moved(present), *namesakes} - moves.keys()
-            in_use_first = sorted(candidates, key=lambda other: (folder_of(other) != other, other))
+            in_use_first = sorted(candidates, key=lambda other: (is_retired(other), other))
             if old := next((other for other in in_use_first if self._has_moved(other, name, folders)), None):
                 moves[old] = name
 
@@ -120,6 +116,7 @@ class Matcher:
         return [each for each in self._known(name, present) if each.digest in digests] if present else []
 
     def place(self, name: str, present: list[Present]) -> None:
+        """Share a folder's cuts among its tools, under the numbers that they have in the history."""
         own = {each.digest for each in self._known(name, present)}
         for other in self.related(name, present):
             if other != name:
@@ -131,10 +128,8 @@ class Matcher:
         cuts, known = [each.cut for each in present], self._known(name, present)
         placed = lineage.numbers(cuts, known)
         if lineage.is_fresh(cuts, placed, known, latest_start=self._transform.latest_start):
-            why = f"The cuts of {name} start again and are not known to be the stored ones, so they are a fresh tool."
-            present = self._hand_over(
-                self._retire(name, why), present, [each for each in known if not each.is_replacement]
-            )
+            retired = self._retire(name, _FRESH.format(name))
+            present = self._hand_over(retired, present, [each for each in known if not each.is_replacement])
             placed = [each.cut.cut for each in present]
         for each, number in zip(present, placed, strict=True):
             if number is None:
@@ -143,6 +138,20 @@ class Matcher:
                     "score into a new folder"
                 )
         self._give(name, [(each, number) for each, number in zip(present, placed, strict=True) if number is not None])
+
+    def place_from_scratch(self, name: str, present: list[Present]) -> None:
+        """For ``--prune``: a folder's cuts are all one tool's, under the numbers that the source gives them."""
+        cuts, known = [each.cut for each in present], self._known(name, present)
+        if self.is_gone(name, present) and lineage.is_fresh(
+            cuts, lineage.numbers(cuts, known), known, latest_start=self._transform.latest_start
+        ):
+            self._retire(name, _FRESH.format(name))
+        self._tools.setdefault(name, Tool(name)).present = present
+
+    def is_gone(self, name: str, present: list[Present]) -> bool:
+        """Whether their digests show that none of a tool's stored cuts is among these."""
+        digests = {each.cut.digest for each in present}
+        return all(each.digest and each.digest not in digests for each in self._known(name, present))
 
     def _hand_over(self, name: str, present: list[Present], known: list[Known]) -> list[Present]:
         """Give a tool the cuts that it has stored, and return the rest."""
@@ -167,7 +176,8 @@ class Matcher:
         tool.present += [replace(each, cut=cut) for (each, _), cut in zip(numbered, cuts, strict=True)]
 
     def _retire(self, name: str, why: str) -> str:
-        retired = next(free for n in count(1) if (free := records.retired(name, n)) not in self._tools)
+        last = max(records.retirement(other) for other in self._tools if folder_of(other) == name)
+        retired = records.retired(name, last + 1)
         self._name(self._tools.pop(name), retired)
         self.news.append(f"{why} The old one is now {retired}.")
         return retired

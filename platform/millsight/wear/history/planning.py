@@ -13,8 +13,8 @@ from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_grou
 from millsight.tasks.work import WorkItem
 from millsight.wear.history import dating, records, upkeep
 from millsight.wear.history.evidence import Present
-from millsight.wear.history.matching import Matcher, Tool, folder_of
-from millsight.wear.history.records import ToolItem
+from millsight.wear.history.matching import Matcher, Tool
+from millsight.wear.history.records import ToolItem, folder_of, is_retired
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.upkeep import Upkeep, of_tools
 
@@ -28,7 +28,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     kept_up = upkeep.stored(past.manifest.details)
     tools = {
         name: Tool(name, stored.get(name, []), damaged.get(name, []), upkeep=kept_up.get(name, Upkeep()))
-        for name in {**stored, **damaged}
+        for name in (*stored, *damaged, *filter(is_retired, kept_up))  # --prune leaves those only their upkeep
     }
     latest = records.latest(scoring.staging, past.parts, past.parts)
     is_labelled = any(cut.stage >= 0 for unit in arranged.units for cut in unit.about)
@@ -46,7 +46,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     for name, present in folders.items():
         is_settled = all(each.cut.file in past.settled for each in present) and name in stored
         if scoring.prune:
-            tools.setdefault(name, Tool(name)).present = present
+            matcher.place_from_scratch(name, present)
         elif is_labelled or not is_settled or past.disturbed & set(matcher.related(name, present)):
             unsettled.append(name)
     matcher.follow_renames(unsettled, folders)
@@ -54,7 +54,10 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         matcher.place(name, folders[name])
 
     notes: list[str] = []
-    known = _upkeep(scoring, source, tools, notes)
+    given = of_tools(arranged.known, list(tools), notes)
+    if scoring.prune:
+        _prune_upkeep(tools, given, matcher, folders)
+    known = _upkeep(source, tools, given, notes)
     has_new_limit = past.manifest.settings.get("wear_limit_um") != transform.limit_um(scoring.settings)
     units, changes, starts = list[WorkItem](), [], dict(latest["tool", "first_cut"].rows())
     for tool in list(tools.values()):
@@ -91,9 +94,19 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     )
 
 
-def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: list[str]) -> dict[str, Upkeep]:
-    """Each tool's after this run: what is stored, then its limit among the source's labels, then what is given."""
-    known = {name: Upkeep() if scoring.prune else tool.upkeep for name, tool in tools.items()}
+def _prune_upkeep(
+    tools: dict[str, Tool], given: dict[str, Upkeep], matcher: Matcher, folders: dict[str, list[Present]]
+) -> None:
+    """Forget all stored upkeep but a retired tool's rows that are still given, which would pass for its successor's."""
+    for name, tool in tools.items():
+        folder = folder_of(name)
+        is_kept = is_retired(name) and folder in given and matcher.is_gone(name, folders.get(folder, []))
+        tool.upkeep = upkeep.in_both(tool.upkeep, given[folder]) if is_kept else Upkeep()
+
+
+def _upkeep(source: Source, tools: dict[str, Tool], given: dict[str, Upkeep], notes: list[str]) -> dict[str, Upkeep]:
+    """Each tool's upkeep after this run: what is stored, updated by its limit among the labels, then by ``given``."""
+    known = {name: tool.upkeep for name, tool in tools.items()}
     earlier = defaultdict(list)
     for name, tool in natsorted(tools.items(), key=itemgetter(0)):
         if (successor := folder_of(name)) != name and successor in tools:
@@ -103,11 +116,11 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
     for unit in source.arranged.units:
         if unit.group in known:
             known[unit.group] = known[unit.group].updated(cast("ToolItem", unit).upkeep)
-    for name, given in of_tools(source.arranged.known, list(tools), notes).items():
+    for name, rows in given.items():
         after, before = inf, earlier[name][-1:]
         if before and tools[name].last_cut + _AHEAD < before[0].last_cut:
             after = tools[name].last_cut + _AHEAD
-        own, theirs = upkeep.divide(given, [known[tool.name] for tool in earlier[name]], after=after)
+        own, theirs = upkeep.divide(rows, [known[tool.name] for tool in earlier[name]], after=after)
         known[name] = known[name].updated(own)
         known |= {tool.name: known[tool.name].updated(theirs) for tool in before}
         if (cut := max([*own.measured, *own.changes], default=0)) > tools[name].last_cut + _AHEAD:
@@ -119,10 +132,8 @@ def _upkeep(scoring: Scoring, source: Source, tools: dict[str, Tool], notes: lis
 
 def _dates(tools: dict[str, Tool], source: Source, past: Past, *, prune: bool) -> dict[str, Any]:
     """A tool that was renamed or retired keeps its date."""
-    stored, files = (
-        {} if prune else past.manifest.details.get(dating.KEY, {}),
-        {file.name: file for file in source.files},
-    )
+    stored = {} if prune else past.manifest.details.get(dating.KEY, {})
+    files = {file.name: file for file in source.files}
     before = {
         name: stored[old] for name, tool in tools.items() for part in tool.primary[:1] if (old := part.group) in stored
     }

@@ -1,6 +1,5 @@
 """The wear task's rules for its history, which is keyed by tool and cut."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -153,7 +152,7 @@ def _standing(latest: dict[str, Any], known: Upkeep, rejects: dict[str, list[str
     shift, file = known.shift_at(latest["cut"]), latest["file"]
     measured = {latest["last_measured_cut"]: latest["last_measured_um"]} | known.measured
     cut = max((cut for cut in measured if cut is not None and known.shift_at(cut) == shift), default=None)
-    is_replaced = bool(re.fullmatch(records.RETIRED, latest["tool"])) or latest["cut"] + 1 in known.changes
+    is_replaced = records.is_retired(latest["tool"]) or latest["cut"] + 1 in known.changes
     is_unread = any(numbering.is_later(name, than=file) for name in rejects.get(numbering.kind_of(file), []))
     wear_um = None if cut is None else measured[cut]
     return known.limit_um, cut, wear_um, latest["cut"] - shift, is_replaced, is_unread

@@ -1,5 +1,6 @@
 """The primary table of tools' history: each cut's answers, with what later runs need to know of it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -17,8 +18,6 @@ from millsight.wear.signals.labels import Cut
 from millsight.wear.signals.upkeep import Upkeep
 
 CUTS, LATEST = f"{HISTORY}cuts", f"{HISTORY}latest"
-RETIRED = r"(.*) \(retired \d+\)"
-"""What a tool is called once a fresh one has taken its name."""
 ANSWERS = pl.Schema(
     {
         "file": pl.String(),
@@ -55,6 +54,7 @@ _LATEST = pl.Schema(
     }
 )
 _CUT_COST = 50_000
+_RETIRED = re.compile(r" \(retired (\d+)\)$")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,22 @@ class ToolItem(WorkItem):
 
 
 def retired(tool: str, number: int) -> str:
+    """What a tool is called once a fresh one has taken its name."""
     return f"{tool} (retired {number})"
+
+
+def folder_of(tool: str) -> str:
+    """The name that a tool has, or had, in the source: the inverse of ``retired``."""
+    return _RETIRED.sub("", tool)
+
+
+def retirement(tool: str) -> int:
+    """The number in a retired tool's name, or 0 for a tool in use."""
+    return int(match[1]) if (match := _RETIRED.search(tool)) else 0
+
+
+def is_retired(tool: str) -> bool:
+    return folder_of(tool) != tool
 
 
 def unit_of(

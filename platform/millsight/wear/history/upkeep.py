@@ -19,6 +19,12 @@ def to_details(known: dict[str, Upkeep]) -> dict[str, Any]:
     return {_KEY: adapter(dict[str, Upkeep]).dump_python(kept, mode="json")} if kept else {}
 
 
+def in_both(stored: Upkeep, given: Upkeep) -> Upkeep:
+    """The stored measurements and tool changes that are given again."""
+    measured = {cut: wear for cut, wear in stored.measured.items() if given.measured.get(cut) == wear}
+    return Upkeep(measured, [cut for cut in stored.changes if cut in given.changes])
+
+
 def divide(given: Upkeep, retired: list[Upkeep], *, after: float) -> tuple[Upkeep, Upkeep]:
     """The rows under a tool's name that are its own, and those of the tool that it replaced.
 
