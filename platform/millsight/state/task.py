@@ -16,6 +16,7 @@ from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile
 from millsight.state.answers import energy, predicting, runs, timeline
 from millsight.state.history.recorder import StateRecorder
+from millsight.state.models import novelty
 from millsight.state.models.architectures import ARCHITECTURES, PAPER_COMPARISON
 from millsight.state.models.drafter import Ratios
 from millsight.state.signals import blocks, overlaps, selection, trace, windows
@@ -74,7 +75,7 @@ class State:
 
         labels, (since_ns, until_ns) = Labels(settings, slices, transform.states), selection.bounds_asked(settings)
         transform = transform.model_copy(update={"states": labels.states})
-        copies = selection.copies(slices, labels.name)
+        copies = selection.copies(slices, labels.names_file)
         slices = [piece for piece in slices if piece.file not in copies]
         units = blocks.make_units(slices, labels, transform, since_ns=since_ns, until_ns=until_ns)
         arranged = Arrangement(transform.model_dump(mode="json"), units, rejects, model_labelled=labels.model_labelled)
@@ -86,8 +87,10 @@ class State:
                 raise labels.mismatch(slices[0])
             arranged.counts["labels_without_data"] = max(0, len(labels) - matched)
         arranged.notes += overlaps.notes_on(slices)
-        arranged.notes += [] if transform.own_rates_hz else _notes_on_rates(slices, transform)
-        arranged.notes += _notes_on_energy(slices, settings, transform) if isinstance(settings, AnswerSettings) else []
+        if not transform.own_rates_hz:
+            arranged.notes += _notes_on_rates(slices, transform)
+        if isinstance(settings, AnswerSettings):
+            arranged.notes += _notes_on_energy(slices, settings, transform)
         return arranged
 
     def informed(self, arranged: Arrangement) -> list[WorkItem]:
@@ -122,11 +125,9 @@ class State:
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
         """The drafter sees only ratios, so no level is unfamiliar to it."""
-        return (
-            {}
-            if isinstance(model.info.view, Ratios)
-            else predicting.fit_envelope(recordings, states=len(model.info.all_classes))
-        )
+        if isinstance(model.info.view, Ratios):
+            return {}
+        return novelty.fit_envelope(recordings, states=len(model.info.all_classes))
 
     def illustrate(self, parts: Callable[[str], Iterator[pl.DataFrame]], model: Model) -> Tables:
         if not (tables := list(parts("scalograms"))):

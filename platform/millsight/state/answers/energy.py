@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from millsight.config.settings import AnswerSettings, ScoreSettings, Tariff
-from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, date_of, is_logged, total
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, cost, date_of, is_logged, total
 from millsight.state.answers.shifts import with_shifts
 from millsight.state.answers.timeline import by_quarter
 from millsight.state.signals.transform import HOUR, SECOND
@@ -76,5 +76,5 @@ def daily(totals: pl.DataFrame, tariff: Tariff) -> pl.DataFrame:
 
 def worth(kwh: pl.Expr, tariff: Tariff, prefix: str = "") -> list[pl.Expr]:
     """Its ``cost`` and ``co2_kg``."""
-    factors = {"cost": tariff.price_per_kwh, "co2_kg": tariff.co2_kg_per_kwh}
-    return [(kwh * pl.lit(factor, pl.Float64)).alias(prefix + name) for name, factor in factors.items()]
+    co2_kg = kwh * pl.lit(tariff.co2_kg_per_kwh, pl.Float64)
+    return [cost(kwh, tariff).alias(f"{prefix}cost"), co2_kg.alias(f"{prefix}co2_kg")]

@@ -86,7 +86,6 @@ def machines(
 
 def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
     """The loggers that have died, and the others that leave much of the time out."""
-
     rows, notes = rows.sort("machine"), []
     if silent := [
         f"{name} since {local(at, settings.timezone)}"

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.state.answers.runs import LENGTH, QUARTER_OF_RUN
 from millsight.state.signals.transform import QUARTER_HOUR, SECOND
 from millsight.vocabulary import STATES, in_order
 
@@ -57,15 +58,13 @@ def of_runs(runs: pl.DataFrame) -> pl.DataFrame:
 
     A quarter hour that was scored in two goes has the mean of their levels.
     """
-    length = pl.col("end_ns") - pl.col("start_ns")
-    start = ((pl.col("start_ns") + length // 2) // QUARTER_HOUR * QUARTER_HOUR).cast(SCHEMA["start"])
 
     def level(column: pl.Expr) -> pl.Expr:
-        return column.first() + ((column - column.first()) * length).sum() / length.sum()
+        return column.first() + ((column - column.first()) * LENGTH).sum() / LENGTH.sum()
 
     return (
         runs.drop_nulls("low")
-        .group_by("machine", start.alias("start"), "state")
-        .agg(seconds=length.sum() / SECOND, mean=level(pl.col("mean")), low=level(pl.col("low")))
+        .group_by("machine", QUARTER_OF_RUN.cast(SCHEMA["start"]).alias("start"), "state")
+        .agg(seconds=LENGTH.sum() / SECOND, mean=level(pl.col("mean")), low=level(pl.col("low")))
         .sort("start", pl.col("state").cast(pl.Enum(in_order(runs["state"].unique()))))
     )

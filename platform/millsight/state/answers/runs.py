@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from millsight.config.settings import ScoreSettings
+from millsight.config.settings import ScoreSettings, Tariff
 from millsight.readers.states import spelt
-from millsight.state.signals.transform import DAY, SECOND, StateTransform
+from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
 from millsight.timezones import on_the_clock
 from millsight.training.metrics import Tally, confusion
 from millsight.vocabulary import NO_DATA, WORKING_STATES
@@ -44,6 +44,7 @@ SCHEMA = pl.Schema(
 )
 LENGTH = pl.col("end_ns") - pl.col("start_ns")
 MIDDLE = pl.col("start_ns") + LENGTH // 2
+QUARTER_OF_RUN = MIDDLE // QUARTER_HOUR * QUARTER_HOUR
 DAY_OF_RUN = pl.when("clocked").then((MIDDLE // DAY).cast(pl.Int32).cast(pl.Date))
 """In UTC."""
 
@@ -78,6 +79,11 @@ def hours_if(condition: pl.Expr) -> pl.Expr:
 def total(column: str) -> pl.Expr:
     """A sum that is null, not zero, when nothing is known."""
     return pl.when(pl.col(column).count() > 0).then(pl.col(column).sum()).alias(column)
+
+
+def cost(kwh: pl.Expr, tariff: Tariff) -> pl.Expr:
+    """Null if the tariff has no price."""
+    return kwh * pl.lit(tariff.price_per_kwh, pl.Float64)
 
 
 def tally(runs: pl.DataFrame, transform: StateTransform) -> Tally:

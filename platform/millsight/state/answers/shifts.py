@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
-from millsight.state.answers.runs import MIDDLE, date_of, hours_if, is_logged, is_metered, is_working, total
+from millsight.state.answers.runs import MIDDLE, cost, date_of, hours_if, is_logged, is_metered, is_working, total
 from millsight.state.signals.spans import EARLIEST, LATEST, Spans
 from millsight.state.signals.transform import HOUR, SECOND
 from millsight.timezones import zone_named
@@ -84,7 +84,7 @@ def by_shift(totals: pl.DataFrame, periods: pl.DataFrame, settings: ScoreSetting
             share_of_planned(pl.col("logged_hours")).alias("coverage"),
             "energy_kwh",
             "fed_back_kwh",
-            cost=pl.col("energy_kwh") * pl.lit(settings.tariff.price_per_kwh, pl.Float64),
+            cost=cost(pl.col("energy_kwh"), settings.tariff),
         )
     )
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from millsight.config.settings import ScoreSettings
 from millsight.state.answers.energy import WASTE, with_energy
-from millsight.state.answers.runs import LENGTH, is_logged, is_working, total
+from millsight.state.answers.runs import LENGTH, cost, is_logged, is_working, total
 from millsight.state.answers.shifts import with_shifts
 from millsight.state.answers.timeline import as_time
 from millsight.state.signals.transform import SECOND
@@ -57,7 +57,7 @@ def joined(some: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 
 
 def priced(stops: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
-    return stops.with_columns(cost=pl.col("energy_kwh") * pl.lit(settings.tariff.price_per_kwh, pl.Float64))
+    return stops.with_columns(cost=cost(pl.col("energy_kwh"), settings.tariff))
 
 
 def _grouped(rows: pl.DataFrame, *, starts: pl.Expr) -> pl.DataFrame:

@@ -44,10 +44,10 @@ def draft(runs: pl.DataFrame) -> pl.DataFrame:
     return sheet.tidy(found.with_columns(machine=machine, file=file, drafted=True))
 
 
-def in_six_states(guess: Prediction) -> Prediction:
+def in_six_states(prediction: Prediction) -> Prediction:
     """The nearest to each of ``auto``'s three. Which of several it is, levels cannot say, so it is barely sure."""
-    states = np.array([OFF, STANDBY, CUTTING], np.int8)[guess.states]
-    return replace(guess, states=states, confidence=np.full(len(states), LEAST_CONFIDENCE))
+    states = np.array([OFF, STANDBY, CUTTING], np.int8)[prediction.states]
+    return replace(prediction, states=states, confidence=np.full(len(states), LEAST_CONFIDENCE))
 
 
 def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stretch], list[Stretch]]:

@@ -21,7 +21,7 @@ from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
 from millsight.training.model import Model
-from millsight.vocabulary import AUTO_STATES, CUTTING
+from millsight.vocabulary import CUTTING
 
 _LESSONS_A_UNIT = 32
 
@@ -65,15 +65,17 @@ class Labeller:
         levels, period_ns = self.levels[unit.group], blocks.slowest_period_ns(unit.slices, grid)
         for trace in self._traces(unit):
             upright = replace(trace, signal=trace.signal * np.sign(self.model.info.view.scales[unit.group].size))
-            guess = auto.classify(upright, levels, grid, meter_period_ns=period_ns)
-            is_working = guess.states == AUTO_STATES.index("working")
+            prediction = auto.classify(upright, levels, grid, meter_period_ns=period_ns)
+            is_working = prediction.states == auto.WORKING
             if by_drafter:
-                guess = self.model.info.view.classify(trace, self._model(unit).info, self.model.classify, budget=None)
+                prediction = self.model.info.view.classify(
+                    trace, self._model(unit).info, self.model.classify, budget=None
+                )
             else:
-                guess = in_six_states(guess)
-            sheets.append(draft(predicting.runs_of(trace, guess, grid)))
+                prediction = in_six_states(prediction)
+            sheets.append(draft(predicting.runs_of(trace, prediction, grid)))
             verdicts.append(
-                np.stack([is_working, guess.states == CUTTING])[:, predicting.owned(trace, guess.states) >= 0]
+                np.stack([is_working, prediction.states == CUTTING])[:, predicting.owned(trace, prediction.states) >= 0]
             )
         both = np.concatenate(verdicts, axis=1)
         agreement = Agreement.of(*both, rate_hz=grid.rate_hz)

@@ -5,7 +5,7 @@ import polars as pl
 from millsight.readers.names import listed
 from millsight.state.answers.runs import LENGTH, is_logged
 from millsight.state.drafting.draft import LEAST_CONFIDENCE
-from millsight.state.signals.transform import SECOND
+from millsight.state.signals.transform import HOUR
 from millsight.vocabulary import in_order
 
 
@@ -13,7 +13,7 @@ def shares(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
     by_state = dict(rows.filter(is_logged()).group_by("state").agg(LENGTH.sum()).rows())
     times = {state: by_state[state] for state in in_order(by_state)}
     times["left out"] = max(logged_ns - sum(by_state.values()), 0)
-    texts = {name: f"{ns / (3600 * SECOND):,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
+    texts = {name: f"{ns / HOUR:,.2f} h ({ns / logged_ns:.1%})" for name, ns in times.items() if ns}
     return {"model-labelled intervals": f"{rows['drafted'].sum():,}"} | texts
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from natsort import natsorted
 from pydantic import TypeAdapter
 
+from millsight.arrays import Bools
 from millsight.artifacts.artifact import HISTORY, Part
 from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice, load
@@ -17,7 +18,7 @@ from millsight.artifacts.staging import Result, Staging
 from millsight.readers.names import listed
 from millsight.state.signals.blocks import MachineItem
 from millsight.state.signals.levels import Histogram, Levels, find_levels, sample, with_overrides
-from millsight.state.signals.logs import LogInfo, times_of
+from millsight.state.signals.logs import LogInfo, times_of, track_name
 from millsight.state.signals.spans import Spans
 from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import DAY, HOUR, SECOND
@@ -93,10 +94,8 @@ class Calibration:
         """
         if not self._is_auto:
             return set()
-        own, named = (
-            {name: list[Slice[LogInfo]]() for name in sorted(gone.keys() & self._found.keys())},
-            self._scoring.settings.machine_named,
-        )
+        named = self._scoring.settings.machine_named
+        own: dict[str, list[Slice[LogInfo]]] = {name: [] for name in sorted(gone.keys() & self._found.keys())}
         for piece in slices:
             own.setdefault(piece.info.machine, []).append(piece)
         at_hand = Counter(piece.info.machine for piece in source.arranged.slices)
@@ -184,7 +183,7 @@ def stored_levels(details: dict[str, Any]) -> dict[str, Found]:
 def _calibrate(staging: Staging, machine: _Machine) -> _Calibrated:
     new, stored, before = _sampled(machine.slices), staging.read(machine.stored, _SAMPLE), machine.before
     unit = machine.slices[0].info.unit if machine.slices else before.unit if before else ""
-    read = [Gone("" if p.info.clocked else p.file, p.info.first_ns, p.info.last_ns + 1) for p in machine.slices]
+    read = [Gone(track_name(p), p.info.first_ns, p.info.last_ns + 1) for p in machine.slices]
     if before and (before.unit != unit or (machine.is_all_read and _contradicts(new, stored, read))):
         stored, before = stored.clear(), None
     rows = pl.concat([new, stored.filter(~_is_within(stored, [*read, *machine.gone]))])
@@ -202,21 +201,23 @@ def _sampled(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
     for piece, arrays in zip(slices, load(slices), strict=True):
         rows = sample(times_of(piece, arrays), arrays["values"], period_ns=piece.info.period_ns)
         unseen = [(each.start_ns, each.end_ns) for each in piece.info.statuses if each.state == NO_DATA]
-        is_unseen = Spans.of(*np.reshape(unseen, (-1, 2)).T).touch(rows["time_ns"], rows["time_ns"] + 1)
+        is_unseen = _is_in_any(rows["time_ns"], unseen)
         rows = rows if is_unseen.all() else rows.filter(~is_unseen)
-        tables.append(rows.select(pl.lit("" if piece.info.clocked else piece.file).alias("track"), pl.all()))
+        tables.append(rows.select(pl.lit(track_name(piece)).alias("track"), pl.all()))
     return pl.concat(tables)
 
 
 def _is_within(rows: pl.DataFrame, spans: list[Gone]) -> pl.Series:
     of_track, inside = defaultdict(list), np.zeros(len(rows), bool)
-    for track, *span in spans:
-        of_track[track].append(span)
+    for track, start_ns, end_ns in spans:
+        of_track[track].append((start_ns, end_ns))
     for (track,), own in rows.with_row_index().partition_by("track", as_dict=True).items():
-        inside[own["index"]] = Spans.of(*np.reshape(of_track[track], (-1, 2)).T).touch(
-            own["time_ns"], own["time_ns"] + 1
-        )
+        inside[own["index"]] = _is_in_any(own["time_ns"], of_track[track])
     return pl.Series(inside)
+
+
+def _is_in_any(time_ns: pl.Series, spans: list[tuple[int, int]]) -> Bools:
+    return Spans.of(*np.reshape(spans, (-1, 2)).T).touch(time_ns, time_ns + 1)
 
 
 def _contradicts(new: pl.DataFrame, stored: pl.DataFrame, read: list[Gone]) -> bool:

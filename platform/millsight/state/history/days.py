@@ -26,7 +26,7 @@ class Day:
 
 
 def is_edited(day: str, edit: Edit) -> bool:
-    if not (edit.pruned or edit.moved) or not day:
+    if not day:
         return edit.pruned == ALL_TIME or any(track for track, *_ in edit.moved)
     start, end = periods.bounds_of(day)
     spans = [(first, last) for track, _, first, last in edit.moved if not track] + [edit.pruned or (0, 0)]

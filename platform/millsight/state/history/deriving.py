@@ -44,10 +44,8 @@ class Derivation:
         new: dict[str, list[pl.DataFrame]] = defaultdict(list)
         inner_stops = {}
         for month, group in groupby(sorted(stale), periods.month_of):
-            whole, some = (
-                self._timeline(month, days := set(group), redone),
-                periods.is_among(pl.col("day"), days & redone),
-            )
+            days = set(group)
+            whole, some = self._derive_month(month, days, redone), periods.is_among(pl.col("day"), days & redone)
             pieces = stops.pieces(whole, self._settings).filter(some)
             inner_stops[month] = stops.joined(pieces.filter(~stops.IS_AT_MIDNIGHT), self._settings)
             new[_STOP_ENDS].append(pieces.filter(stops.IS_AT_MIDNIGHT))
@@ -81,7 +79,7 @@ class Derivation:
 
         return {day for day in self._days if self._change.is_outdated or not needed(day) <= self._parts.keys()}
 
-    def _timeline(self, month: str, days: set[str], redone: set[str]) -> pl.DataFrame:
+    def _derive_month(self, month: str, days: set[str], redone: set[str]) -> pl.DataFrame:
         """Of these days of a month, and those beside them. It writes ``intervals``, ``profile`` and ``trace``."""
         rows = self._scoring.staging.read(
             (self._days[day] for day in sorted(self._beside(days)) if day in self._days), runs.SCHEMA

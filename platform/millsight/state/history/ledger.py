@@ -7,7 +7,7 @@ import polars as pl
 from millsight.artifacts.artifact import Part
 from millsight.filesystems import storage
 from millsight.state.history import moves, periods, readings
-from millsight.state.history.readings import READINGS
+from millsight.state.signals.selection import rows_with_present_names
 from millsight.state.signals.spans import ALL_TIME
 from millsight.state.signals.transform import DAY
 from millsight.tasks.history import Scoring, Source
@@ -27,11 +27,11 @@ class Ledger:
         self._scoring, self._others = scoring, []
         if near is not None:
             days = near.select(readings.DAY_OF_QUARTER.cast(pl.Int32).unique()).to_series()
-            months = {"" if day is None else periods.day_of((day + off) * DAY)[:7] for day in days for off in (-2, 2)}
+            around = ("" if day is None else periods.day_of((day + off) * DAY) for day in days for off in (-2, 2))
+            months = set(map(periods.month_of, around))
             self._others = [part for part in parts if part.period not in months]
         rows = scoring.staging.read((part for part in parts if part not in self._others), readings.SCHEMA)
-        names = {name: scoring.settings.machine_named(name) for name in rows["machine"].unique()}
-        self._rows = rows.with_columns(pl.col("machine").replace(names))
+        self._rows = rows_with_present_names(rows, scoring.settings)
 
     def files_of(self, machines: set[str], span: tuple[int, int]) -> set[str]:
         """Those with stored readings in a selection. Only one of all time takes in logs with no clock."""
@@ -94,8 +94,7 @@ class Ledger:
             also_known_as=readings.by_fingerprint(now, zone=None),
             redone=pl.concat([redone.filter(is_asked)[readings.PLACE], vacated[readings.PLACE]]),
         )
-        months = periods.split(self._rows, readings.DAY_OF_QUARTER, by_month=True)
-        parts = [self._scoring.staging.put_table(READINGS, own, period=month) for month, own in months.items()]
+        parts = readings.put(self._scoring.staging, self._rows)
         return sorted([*self._others, *parts], key=lambda part: part.period)
 
 

@@ -7,7 +7,7 @@ from natsort import natsorted
 from millsight.arrays import Bools
 from millsight.artifacts.artifact import HISTORY, Extent, Part
 from millsight.artifacts.staging import Staging
-from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE
+from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, QUARTER_OF_RUN
 from millsight.state.history import periods
 from millsight.state.signals.overlaps import disagree
 from millsight.state.signals.spans import Spans
@@ -63,10 +63,7 @@ def within(runs: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
 def contradict(runs: pl.DataFrame, other: pl.DataFrame) -> bool:
     """Whether two histories have unlike signals at the same times, for a quarter of an hour or more."""
     ours, theirs = (
-        within(*pair)
-        .group_by(quarter=MIDDLE // QUARTER_HOUR)
-        .agg(pl.sum("integral"), length=LENGTH.sum())
-        .sort("quarter")
+        within(*pair).group_by(quarter=QUARTER_OF_RUN).agg(pl.sum("integral"), length=LENGTH.sum()).sort("quarter")
         for pair in ((runs, other), (other, runs))
     )
     return ours["length"].sum() >= QUARTER_HOUR and disagree(ours["integral"].to_numpy(), theirs["integral"].to_numpy())
@@ -86,7 +83,7 @@ def reconcile(
     only partly scored again, the rest keeps the energy that the new runs do not account for. Neither holds near
     readings that have changed.
     """
-    period, reach = transform.period_ns, transform.context * transform.period_ns
+    period, reach = transform.period_ns, transform.context_ns
     scored = Spans.of_rows(new)
     stored = stored.filter(_touching(scored.widened(reach), stored))
     if stored.is_empty():

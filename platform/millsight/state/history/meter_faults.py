@@ -8,6 +8,7 @@ from millsight.artifacts.artifact import Part
 from millsight.artifacts.slices import Slice
 from millsight.state.answers.timeline import as_time
 from millsight.state.signals.logs import LogInfo
+from millsight.state.signals.selection import rows_with_present_names
 from millsight.tasks.history import Scoring
 
 METER_FAULTS = "meter_faults"
@@ -25,9 +26,7 @@ def updated(scoring: Scoring, stored: list[Part], read: list[Slice[LogInfo]], go
     infos = [piece.info for piece in read if piece.info.clocked]
     new = pl.DataFrame([{"machine": info.machine} | asdict(each) for info in infos for each in info.faults], _FOUND)
     new = new.select("machine", "kind", start=as_time("start_ns"), end=as_time("end_ns"), detail="detail")
-    old = scoring.staging.read(stored, new.schema)
-    names = {name: scoring.settings.machine_named(name) for name in old["machine"].unique()}
-    old = old.with_columns(pl.col("machine").replace(names))
+    old = rows_with_present_names(scoring.staging.read(stored, new.schema), scoring.settings)
     spans = pl.DataFrame([*gone, *((info.machine, info.first_ns, info.last_ns) for info in infos)], _SPAN, orient="row")
     begins_within = pl.col("start").dt.epoch("us").is_between(pl.col("from_ns") // 1000, pl.col("to_ns") // 1000)
     outdated = old.join(spans, "machine").filter(begins_within)

@@ -37,9 +37,6 @@ def split(rows: pl.DataFrame, day: pl.Expr, *, by_month: bool = False) -> dict[s
     return {str(date or "")[: 7 if by_month else 10]: own for (date,), own in parts.items()}
 
 
-def as_dates(days: set[str]) -> pl.Series:
-    return pl.Series([day or None for day in days], dtype=pl.String).str.to_date("%F")
-
-
 def is_among(day: pl.Expr, days: set[str]) -> pl.Expr:
-    return day.is_in(as_dates(days).implode(), nulls_equal=True)
+    dates = pl.Series([each or None for each in days], dtype=pl.String).str.to_date("%F")
+    return day.is_in(dates.implode(), nulls_equal=True)

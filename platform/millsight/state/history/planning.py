@@ -231,7 +231,7 @@ def _narrowed(
     def needed(machine: str, block: blocks.Block) -> tuple[int, int] | None:
         if lost.get(machine) and (periods.day_of(block.start_ns) if block.clocked else "") in lost[machine]:
             return block.start_ns, block.end_ns
-        spans = due.get((machine, "" if block.clocked else block.files[0][0]))
+        spans = due.get((machine, "" if block.clocked else block.files[0].name))
         if not spans or block.end_ns <= spans.starts[0] or block.start_ns >= spans.ends[-1]:
             return None
         inside = spans & Spans.of([block.start_ns], [block.end_ns])
@@ -243,6 +243,6 @@ def _narrowed(
 
 def _near(unit: WorkItem, runs: dict[tuple[str, str], Part], transform: StateTransform) -> tuple[Part, ...]:
     """The stored runs in and around a unit's blocks."""
-    block, reach = unit.about[0], transform.context * transform.period_ns
+    block, reach = unit.about[0], transform.context_ns
     days = periods.days_between(block.start_ns - reach, block.end_ns + reach) if block.clocked else []
     return tuple(runs[unit.group, day] for day in days if (unit.group, day) in runs)

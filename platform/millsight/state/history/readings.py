@@ -7,11 +7,13 @@ zone, whatever it is called by then.
 import numpy as np
 import polars as pl
 
-from millsight.artifacts.artifact import HISTORY
+from millsight.artifacts.artifact import HISTORY, Part
 from millsight.artifacts.keys import content_key
 from millsight.artifacts.slices import Slice, load
+from millsight.artifacts.staging import Staging
 from millsight.readers.sources import SourceFile
-from millsight.state.signals.logs import LogInfo, times_of
+from millsight.state.history import periods
+from millsight.state.signals.logs import LogInfo, times_of, track_name
 from millsight.state.signals.trace import run_starts
 from millsight.state.signals.transform import DAY, QUARTER_HOUR
 from millsight.timezones import on_the_clock
@@ -59,7 +61,7 @@ def summarise(slices: list[Slice[LogInfo]]) -> pl.DataFrame:
         mixed *= values.view(np.uint32) + np.uint64(1)
         columns = {
             "machine": piece.info.machine,
-            "track": "" if piece.info.clocked else piece.file,
+            "track": track_name(piece),
             "file": piece.file,
             "quarter": quarters[starts] * QUARTER_HOUR,
             "first_ns": time_ns[starts],
@@ -121,6 +123,12 @@ def updated(
     kept = stored.join(now, [*PLACE, "file"], "anti").join(pl.concat([now, also_known_as]), [*PLACE, "digest"], "anti")
     covered = kept.join(redone, PLACE, "semi").with_columns(scored_with=pl.lit(""))
     return pl.concat([kept.join(redone, PLACE, "anti"), covered, now]).sort(*PLACE, "file", "digest")
+
+
+def put(staging: Staging, rows: pl.DataFrame) -> list[Part]:
+    """Store the rows, in a part for each month."""
+    months = periods.split(rows, DAY_OF_QUARTER, by_month=True)
+    return [staging.put_table(READINGS, own, period=month) for month, own in months.items()]
 
 
 def _wall(zone: str | None) -> pl.Expr:

@@ -130,5 +130,4 @@ def _readings(runs: pl.DataFrame, before: Manifest, settings: ScoreSettings, sta
         fingerprint=pl.col("file").replace_strict(before.inputs, default=pl.col("file"), return_dtype=pl.String),
     )
     rows = readings.by_fingerprint(files, zone=settings.timezone)
-    months = periods.split(rows.sort("file"), readings.DAY_OF_QUARTER, by_month=True)
-    return [staging.put_table(readings.READINGS, own, period=month) for month, own in months.items()]
+    return readings.put(staging, rows.sort("file"))

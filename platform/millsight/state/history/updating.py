@@ -40,12 +40,12 @@ class Update:
 
     def _runs(self) -> tuple[dict[str, Part], list[Part], set[str]]:
         """The part of each day that has runs, the parts of displaced runs, and the days that changed."""
-        machine, edit, settings = self.change.group, self.change, self.scoring.settings
+        machine, edit = self.change.group, self.change
         stored, new = defaultdict(list), defaultdict(list)
-        for part in self.change.stored:
+        for part in edit.stored:
             if part.table in (RUNS, DISPLACED):
                 stored[part.period].append(part)
-        for part in self.change.predicted:
+        for part in edit.predicted:
             new[part.period].append(part)
         parts, changed = [], set()
         for day in sorted({*stored, *new}):
@@ -57,9 +57,10 @@ class Update:
                 if len(merged.displaced):
                     own += merging.put_runs(self.scoring.staging, machine, merged.displaced, DISPLACED)
                 if len(merged.pruned):
-                    self.pruned.append(energy.totals(merged.pruned, settings))
+                    self.pruned.append(energy.totals(merged.pruned, self.scoring.settings))
             parts += own
-            changed |= {day} if set(names_of(own)) != set(names_of(stored[day])) else set()
+            if set(names_of(own)) != set(names_of(stored[day])):
+                changed.add(day)
         days = {part.period: part for part in parts if part.table == RUNS}
         return days, [part for part in parts if part.table == DISPLACED], changed
 

@@ -14,6 +14,7 @@ TRANSFORM = StateTransform.derive(PreprocessSettings(), rate_hz=1, unit="").mode
     update={"states": AUTO_STATES, "own_rates_hz": (1, 4), "context_s": HOUR / SECOND}
 )
 """A slow meter's reading holds until its next, on a grid of seconds. A fast meter's ripple is averaged away."""
+WORKING = AUTO_STATES.index("working")
 _DIP_NS, _DIP_READINGS = (30 * SECOND, HOUR // 2), 2
 """The longest dip that is bridged: so many readings, within these bounds."""
 _BRAKING_NS = 10 * SECOND
@@ -22,8 +23,8 @@ _BRAKING_NS = 10 * SECOND
 
 def classify(trace: Trace, levels: list[Levels], transform: StateTransform, *, meter_period_ns: int) -> Prediction:
     """The states are positions in ``AUTO_STATES``. Each of ``levels`` holds until the next does."""
-    states, confidence = np.zeros(len(trace.signal), np.int8), np.zeros(len(trace.signal), np.float32)
     signal = trace.signal
+    states, confidence = np.zeros(len(signal), np.int8), np.zeros(len(signal), np.float32)
     longest_dip = np.clip(_DIP_READINGS * meter_period_ns, *_DIP_NS) / transform.period_ns
     for each in in_force(levels, trace):
         held = slice(
@@ -32,7 +33,7 @@ def classify(trace: Trace, levels: list[Levels], transform: StateTransform, *, m
         is_on = _bridged(signal >= (each.off_below or -np.inf), signal, -np.inf, _BRAKING_NS / transform.period_ns)
         states[held], confidence[held] = is_on[held], 0.5
         if (above := each.working_above) is not None:  # a short dip of one step of a coarse meter is rounding
-            states[held][_bridged(signal > above, signal, above - each.resolution, longest_dip)[held]] = 2
+            states[held][_bridged(signal > above, signal, above - each.resolution, longest_dip)[held]] = WORKING
             confidence[held] = _confidence(signal[held], above)
     return Prediction(0, 1, states, confidence)
 

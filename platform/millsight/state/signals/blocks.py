@@ -19,7 +19,7 @@ from millsight.state.signals import overlaps
 from millsight.state.signals.grid import longest_bridge_ns, to_grid
 from millsight.state.signals.labels import Labels
 from millsight.state.signals.levels import Levels
-from millsight.state.signals.logs import LogInfo
+from millsight.state.signals.logs import LogInfo, track_name
 from millsight.state.signals.trace import Span, Trace, run_starts
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
@@ -71,7 +71,7 @@ def make_units(
     """One unit for each block of a machine's clock. Its files with no clock share units, as they are often short."""
     tracks: dict[tuple[str, str], list[Slice[LogInfo]]] = defaultdict(list)
     for piece in sorted(slices, key=lambda piece: piece.info.first_ns):
-        tracks[piece.info.machine, "" if piece.info.clocked else piece.file].append(piece)
+        tracks[piece.info.machine, track_name(piece)].append(piece)
     units: list[WorkItem] = []
     for machine, track in natsorted(tracks):
         for block, own in _blocks(tracks[machine, track], labels, transform, since_ns, until_ns):
@@ -206,11 +206,11 @@ def _trace(machine: str, block: Block, slices: list[Slice[LogInfo]], transform: 
         return slice(max(tick_at(start_ns) - first, 0), max(tick_at(end_ns) - first, 0))
 
     owner = np.full(ticks, -1, np.int32)
-    for index, (_, start_ns, last_ns) in sorted(enumerate(block.files), key=lambda file: (file[1][1], -file[0])):
+    for index, (_, start_ns, last_ns) in sorted(enumerate(block.files), key=lambda at: (at[1].first_ns, -at[0])):
         owner[positions(start_ns, last_ns + bridge)] = index
     starts = run_starts(owner)
     spans = [
-        Span(block.files[owner[start]][0], block.files[owner[start]][1], int(start), int(stop))
+        Span(block.files[owner[start]].name, block.files[owner[start]].first_ns, int(start), int(stop))
         for start, stop in pairwise([*starts, ticks])
         if owner[start] >= 0
     ]
@@ -226,4 +226,4 @@ def slowest_period_ns(slices: list[Slice[LogInfo]], transform: StateTransform) -
 
 
 def margin_ns(hold_ns: int, transform: StateTransform) -> int:
-    return transform.context * transform.period_ns + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
+    return transform.context_ns + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)

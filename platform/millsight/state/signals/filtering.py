@@ -21,7 +21,9 @@ def filtered_across_gaps(signal: Floats, transform: StateTransform, *, margin: i
     if (is_gap := np.isnan(signal)).all():
         return np.zeros(len(signal) + 2 * margin, np.float32)
     if is_gap.any():
-        signal = np.interp(np.arange(len(signal)), np.flatnonzero(~is_gap), signal[~is_gap]).astype(np.float32)
+        sides = np.flatnonzero(~is_gap & (np.r_[is_gap[1:], False] | np.r_[False, is_gap[:-1]]))
+        signal = signal.astype(np.float32)
+        signal[is_gap] = np.interp(np.flatnonzero(is_gap), sides, signal[sides])
     return np.convolve(np.pad(signal, margin + len(taps) // 2, mode="edge"), taps, mode="valid")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
-from millsight.state.signals.trace import run_starts
+from millsight.state.signals.trace import ranges, run_starts
 from millsight.state.signals.transform import SECOND
 
 BRIDGED_PERIODS = 2.5
@@ -85,7 +85,7 @@ def to_grid(
         np.r_[knots[0], gap_ends, max(knots[-1], ticks)],
     )
     first, stop = np.floor(starts).clip(0, ticks).astype(np.int64), np.ceil(ends).clip(0, ticks).astype(np.int64)
-    touched = np.repeat(stop - np.cumsum(stop - first), stop - first) + np.arange((stop - first).sum())
+    touched = ranges(first, stop)
     bounds, missing = np.c_[starts, ends].ravel(), np.repeat(np.cumsum(np.append(0, ends - starts)), 2)[1:-1]
     covered = 1 - (np.interp(touched + 1, bounds, missing) - np.interp(touched, bounds, missing))
     signal[touched] = np.where(covered > 0.5 - 1e-6, signal[touched] / covered.clip(0.25), np.nan)

@@ -11,6 +11,7 @@ from millsight.readers import read_state_labels
 from millsight.readers.names import listed
 from millsight.readers.sources import source_file
 from millsight.state.signals.logs import LogInfo
+from millsight.state.signals.selection import rows_with_present_names
 from millsight.vocabulary import NO_DATA, UNSEEN
 
 MOST_STATES = 32
@@ -40,8 +41,7 @@ class Labels:
         self.model_labelled = rows is not None and bool(rows["drafted"].any())
         if rows is not None:
             rows = rows.with_columns(pl.col("state").replace_strict(self._codes, return_dtype=pl.Int8))
-            names = {name: settings.machine_named(name) for name in rows["machine"].drop_nulls().unique()}
-            on_clock = rows.filter(pl.col("file").is_null()).with_columns(pl.col("machine").replace(names))
+            on_clock = rows_with_present_names(rows.filter(pl.col("file").is_null()), settings)
             self._by_machine = _marks_by("machine", on_clock)
             self._by_file = _marks_by("file", rows.filter(pl.col("file").is_not_null()))
             if not settings.timezone:
@@ -59,7 +59,7 @@ class Labels:
         every: Ints = np.concatenate(marks)
         return np.take(every, np.argsort(every[:, 2] == UNSEEN, kind="stable"), axis=0)
 
-    def name(self, file: str) -> bool:
+    def names_file(self, file: str) -> bool:
         """Whether any label names this file."""
         return file.casefold() in self._by_file
 

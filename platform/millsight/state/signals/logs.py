@@ -92,6 +92,11 @@ def _slices(time_ns: Ints, values: Floats) -> Iterator[tuple[tuple[int, int, int
         yield span, {"steps_ns": np.diff(times, prepend=times[0]), "values": np.ascontiguousarray(values[start:stop])}
 
 
+def track_name(piece: Slice[LogInfo]) -> str:
+    """Empty for a slice on its machine's clock; otherwise its file, which has a time of its own."""
+    return "" if piece.info.clocked else piece.file
+
+
 def times_of(piece: Slice[LogInfo], arrays: Batch) -> Ints:
     times: Ints = np.cumsum(arrays["steps_ns"]) + piece.info.first_ns
     return times

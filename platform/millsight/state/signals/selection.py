@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from millsight.artifacts.slices import Slice
 from millsight.config.settings import MAX_GRID_HZ, PreprocessSettings, SourceSettings
@@ -69,6 +70,12 @@ def with_present_names(slices: list[Slice[LogInfo]], settings: SourceSettings) -
     ]
 
 
+def rows_with_present_names(rows: pl.DataFrame, settings: SourceSettings) -> pl.DataFrame:
+    """With ``aliases`` applied to the ``machine`` column."""
+    names = {name: settings.machine_named(name) for name in rows["machine"].drop_nulls().unique()}
+    return rows.with_columns(pl.col("machine").replace(names))
+
+
 def left_in_part(slices: list[Slice[LogInfo]], settings: SourceSettings) -> set[str]:
     """The files with readings that were not asked for, or that another file contradicts."""
     (since, until), machines = bounds_asked(settings), machines_asked(settings)
@@ -103,7 +110,7 @@ def files_asked(
     if since is None and until is None and not machines:
         return files
     transform = StateTransform(**fixed) if fixed else None
-    context = transform.context * transform.period_ns if transform else DAY
+    context = transform.context_ns if transform else DAY
     margin = 2 * context + round(settings.max_gap_s * SECOND)
 
     def is_needed(span: dict[str, Any]) -> bool:

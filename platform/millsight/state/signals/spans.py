@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from millsight.arrays import Bools, Ints
+from millsight.state.signals.trace import ranges
 
 EARLIEST, LATEST = -(2**61), 2**62
 """In nanoseconds since 1970: beyond any log, and far enough from overflowing."""
@@ -60,9 +61,8 @@ class Spans:
     def cut(self, runs: pl.DataFrame) -> pl.DataFrame:
         """The pieces of ``runs`` that lie inside. A run's integral is shared out by time."""
         first, stop = self._reached(runs["start_ns"], runs["end_ns"])
-        counts = stop - first
-        spans = np.repeat(stop - np.cumsum(counts), counts) + np.arange(counts.sum())
-        pieces = runs[np.repeat(np.arange(len(runs)), counts)]
+        spans = ranges(first, stop)
+        pieces = runs[np.repeat(np.arange(len(runs)), stop - first)]
         start = pl.max_horizontal("start_ns", pl.Series(self.starts[spans]))
         end = pl.min_horizontal("end_ns", pl.Series(self.ends[spans]))
         share = (end - start) / (pl.col("end_ns") - pl.col("start_ns"))

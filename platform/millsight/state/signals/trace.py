@@ -54,6 +54,12 @@ def run_starts(*series: Ints) -> Ints:
     return np.append(0, np.flatnonzero(changes) + 1)
 
 
+def ranges(starts: Ints, stops: Ints) -> Ints:
+    """``range(start, stop)`` for each pair, one after another."""
+    counts = stops - starts
+    return np.asarray(np.repeat(stops - np.cumsum(counts), counts) + np.arange(counts.sum()))
+
+
 def padded(values: Floats | Ints, start: int, stop: int, *, fill: float) -> Floats:
     """``values[start:stop]``, where the bounds may lie outside the array."""
     out = np.full(stop - start, fill, values.dtype)

@@ -107,6 +107,10 @@ class StateTransform(Checked):
         return max(CONTEXT_STEPS * self.step, self.window + self.taps, round(self.context_s * self.rate_hz))
 
     @property
+    def context_ns(self) -> int:
+        return self.context * self.period_ns
+
+    @property
     def block_ns(self) -> int:
         """A machine's history is worked on in blocks of a UTC day, or less at high rates."""
         return next((n * QUARTER_HOUR for n in (96, 24, 4) if n * 900 * self.rate_hz <= _BLOCK_TICKS), QUARTER_HOUR)
