@@ -121,6 +121,25 @@ def test_labels_follow_the_stored_numbers_and_stay(mill):
     ]
 
 
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("tool,cut,wear_um\nT,7,70\n", (7, 70, "normal")),
+        ("tool,wear_um\nt,70\n", (10, 70, "normal")),
+        ("tool,cut,wear_um,limit_um\nt,7,70,60\n", (7, 70, "severe")),
+    ],
+    ids=["another case", "at removal", "own limit"],
+)
+def test_labels_of_every_form_follow_the_stored_numbers(mill, labels, expected):
+    mill.put("c6", range(1, 11), dated)
+    mill.score()
+    for cut in range(1, 3):
+        (mill.source / dated(cut)).unlink()
+    (mill.root / "wear.csv").write_text(labels)
+    cuts = mill.score(labels=mill.root / "wear.csv").table("cuts")
+    assert cuts.drop_nulls("measured_um")["cut", "measured_um", "label"].rows() == [expected]
+
+
 def test_a_new_model_marks_what_it_scored_and_keeps_the_baseline(mill, wear_dataset):
     mill.put("c6", range(1, 41))
     old = mill.score().manifest.details["model"]

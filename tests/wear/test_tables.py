@@ -159,3 +159,10 @@ def test_nuaas_blades_give_its_labels(preprocess, real_data):
         preprocess(folder / "cuts", labels=folder / name).table("samples") for name in ("blades.csv", "labels.csv")
     )
     assert_frame_equal(by_blade, whole)
+
+
+def test_each_table_without_tools_is_a_tool_of_its_own(preprocess, table_of, tmp_path):
+    (source := tmp_path / "tables").mkdir()
+    for name in ("mill.a", "mill.b_2"):
+        table_of(name).drop("tool").write_csv(source / f"{name}.csv")
+    assert set(preprocess(source).table("samples")["group"]) == {"mill.a", "mill.b_2"}

@@ -39,9 +39,9 @@ def arrange(
         return arranged
 
     found = [cut for _, cut in places]
-    if settings.labels and not labels.is_wear_table(settings.labels):
-        plain, (found, mentioned, unknown) = found, labels.from_file(found, settings.labels, columns)
-        arranged.counts["labels_without_a_file"] = len(mentioned - set(names))
+    if settings.labels and (rows := labels.read_rows(settings.labels, columns)) is not None:
+        plain, (found, unknown) = found, labels.from_rows(found, rows, settings.labels)
+        arranged.counts["labels_without_a_file"] = len({row["file"] for row in rows if row["file"]} - set(names))
         arranged.notes += [] if fixed else _renumbering_notes(plain, found)
         strangers = f"The labels name tools of which there are no cuts: {listed(sorted(unknown), most=10)}."
         arranged.notes += [strangers] * bool(unknown and not fixed)
@@ -53,10 +53,9 @@ def arrange(
         tools = _at_removal(tools, arranged.notes)
 
     for tool in natsorted(tools):
-        own_limit = next((cut.limit_um for _, cut in tools[tool] if cut.limit_um), None)
-        cuts = labels.with_stages([cut for _, cut in tools[tool]], limit_um=own_limit or transform.wear_limit_um)
+        cuts = labels.with_stages([cut for _, cut in tools[tool]], limit_um=transform.wear_limit_um)
         placed = [(piece, cut) for (piece, _), cut in zip(tools[tool], cuts, strict=True)]
-        arranged.units.append(records.unit_of(tool, placed, Upkeep(limit_um=own_limit)))
+        arranged.units.append(records.unit_of(tool, placed, Upkeep(limit_um=labels.own_limit_um(cuts))))
         arranged.counts.update(tools=1, cuts=len(cuts), cuts_labelled=sum(cut.stage >= 0 for cut in cuts))
     arranged.counts["files_repeated"] = len(arranged.copies)
     if not fixed:

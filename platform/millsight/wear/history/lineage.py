@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from millsight.wear.signals.labels import Cut
+from millsight.wear.signals.numbering import without_ending
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,12 @@ class Known:
     is_replacement: bool = False
     """Its content has changed since it was first stored."""
     size: int | None = None
-    """Of its file."""
+    """Its file's size in bytes."""
 
 
 def stem(file: str) -> str:
     """A file's name without its folder and endings, which moving or compressing it leaves alone."""
-    return re.sub(r"(?:\.[A-Za-z][A-Za-z0-9]*){1,2}$", "", file.rpartition("/")[2])
+    return without_ending(file.rpartition("/")[2])
 
 
 def is_named_as(cut: Cut, old: Known) -> bool:

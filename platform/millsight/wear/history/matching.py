@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -168,12 +169,14 @@ class Matcher:
         free = {number: each for each, number in reversed(numbered)}
         numbered = [(free[number], number) for number in sorted(free.keys() - {each.cut.cut for each in tool.present})]
         cuts = [replace(each.cut, tool=name, cut=number) for each, number in numbered]
-        if any((each.cut.tool, each.cut.cut) != (name, number) for each, number in numbered):
-            settings = self._scoring.settings
-            cuts = labels.for_stored_numbers(
-                cuts, settings.labels, columns_named(settings, self._transform), limit_um=self._transform.wear_limit_um
-            )
+        if any((each.cut.tool, each.cut.cut) != (name, number) for each, number in numbered) and self._labels:
+            cuts = labels.for_stored_numbers(cuts, self._labels, limit_um=self._transform.wear_limit_um)
         tool.present += [replace(each, cut=cut) for (each, _), cut in zip(numbered, cuts, strict=True)]
+
+    @cached_property
+    def _labels(self) -> list[labels.Row] | None:
+        settings = self._scoring.settings
+        return labels.read_rows(settings.labels, columns_named(settings, self._transform))
 
     def _retire(self, name: str, why: str) -> str:
         last = max(records.retirement(other) for other in self._tools if folder_of(other) == name)

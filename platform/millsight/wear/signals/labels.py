@@ -25,10 +25,10 @@ from millsight.wear.signals.tool import History
 _PHM_CUT = re.compile(r"c_(\d+)_(\d+)\.", re.IGNORECASE)
 _PHM_WEAR_TABLE = re.compile(r"(c\d+)_wear\.", re.IGNORECASE)
 _PHM_LAST_CUTS = (50, 175)
-"""Of the initial and the normal stage, as the wear paper has them."""
+"""The last cuts of the initial and the normal stage, as the wear paper has them."""
 
 type Row = dict[str, Any]
-"""Of ``read_wear_labels``."""
+"""One row of ``read_wear_labels``."""
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ class Cut:
     wear_um: float | None = None
     stage: int = UNLABELLED
     digest: str = ""
-    """Of its content."""
+    """A checksum of its content."""
     by_order: bool = False
     """Its number is only its place among the files that are there now."""
     in_table: bool = False
     """It is a row of a table of statistics, so its file's name says nothing of it."""
     row: int = 0
-    """Of the slice that holds it."""
+    """Its position in the slice that holds it."""
     life: float | None = None
-    """Its tool's, in cuts."""
+    """Its tool's life in cuts, where the labels give it."""
     limit_um: float | None = None
-    """Its tool's own."""
+    """Its tool's own wear limit, where the labels give one."""
 
 
 def is_wear_table(name: str) -> bool:
@@ -122,18 +122,25 @@ def refuse_leak(history: History) -> None:
         raise MillsightError(f"The column {name} is the measured wear of {history.tool}. Add --exclude {name}.")
 
 
-def labelled(cut: Cut, row: Row | None) -> Cut:
-    """With what a row of labels says of it."""
-    if row is None:
-        return cut
+def labelled(cut: Cut, row: Row) -> Cut:
+    """The cut, with what a row of labels says of it."""
     known = {name: row[name] for name in ("cut", "wear_um", "life", "limit_um") if row[name] is not None}
     if row["worn"] is not None and row["wear_um"] is None:
         known["stage"] = SEVERE if row["worn"] else NORMAL
     return replace(cut, **known) if any(getattr(cut, name) != value for name, value in known.items()) else cut
 
 
+def own_limit_um(cuts: list[Cut]) -> float | None:
+    """The limit that the labels give one tool, if they do."""
+    return next((cut.limit_um for cut in cuts if cut.limit_um), None)
+
+
 def with_stages(cuts: list[Cut], *, limit_um: float) -> list[Cut]:
-    """One tool's cuts, staged by their wear unless they have a stage. A tool's life stands in for its wear."""
+    """One tool's cuts, staged by their wear unless they have a stage. A tool's life stands in for its wear.
+
+    ``limit_um`` serves for a tool that has no limit of its own.
+    """
+    limit_um = own_limit_um(cuts) or limit_um
     life = next((cut.life for cut in cuts if cut.life), 0)
     within = [at for at, cut in enumerate(cuts) if 0 < cut.cut <= life]
     if within and all(cut.wear_um is None for cut in cuts):
@@ -143,54 +150,63 @@ def with_stages(cuts: list[Cut], *, limit_um: float) -> list[Cut]:
     return [replace(cut, stage=new) if cut.stage < 0 <= new else cut for cut, new in zip(cuts, stages, strict=True)]
 
 
-def from_file(cuts: list[Cut], url: str, columns: WearColumns) -> tuple[list[Cut], set[str], set[str]]:
-    """Take labels from a file, whose rows may also set a file's tool and cut. Also gives every file that
-    it names, and the tools that it names in vain.
+def read_rows(url: str | None, columns: WearColumns) -> list[Row] | None:
+    """The rows of a file of labels. None if there is no file, or it is one of PHM2010's wear tables."""
+    return read_wear_labels(source_file(url), columns).to_dicts() if url and not is_wear_table(url) else None
 
-    A row that names only a tool is of its last cut, when it was removed. If it was then unworn, so were all its cuts.
+
+def from_rows(cuts: list[Cut], rows: list[Row], url: str) -> tuple[list[Cut], set[str]]:
+    """The cuts labelled by the rows of ``url``, and the tools that those name in vain.
+
+    A row that names a file may also set its tool and cut.
     """
-    rows = read_wear_labels(source_file(url), columns).to_dicts()
-    by_file = {row["file"]: row for row in rows if row["file"]}
-    numbered = [row for row in rows if row["tool"] and (row["cut"] is not None or not row["file"])]
-    by_number = {
-        (name, row["cut"]): row for spell in (str.casefold, str) for row in numbered for name in [spell(row["tool"])]
-    }
-    is_table = len({cut.file for cut in cuts}) < len(cuts)
-    own = {} if is_table else by_file
-    renamed = _renamed(cuts, own, url)
-    last = {tool: cut.cut for cut, tool in sorted(zip(cuts, renamed, strict=True), key=lambda pair: pair[0].cut)}
-
-    def rows_of(cut: Cut, tool: str) -> tuple[Row | None, Row | None]:
-        """The tool's, and the cut's own."""
-        spellings = tool, cut.tool, tool.casefold()
-        whole, single = (
-            next(filter(None, (by_number.get((name, at)) for name in spellings)), None) for at in (None, cut.cut)
-        )
-        if whole and cut.cut != last[tool]:
-            whole = whole | {"wear_um": None, "worn": None if whole["worn"] else whole["worn"]}
-        return whole, own.get(cut.file) or single
-
-    matches = list(map(rows_of, cuts, renamed, strict=True))
-    if not any(map(any, matches)):
+    renamed = _renamed(cuts, _by_file(cuts, rows), url)
+    matches = _matching_rows(cuts, renamed, rows)
+    if not any(matches):
         raise MillsightError(
             f"No row of {url} matches a cut. Its `file` is relative to SOURCE, like {cuts[0].file}, "
             f"which is cut {cuts[0].cut} of tool {cuts[0].tool}."
         )
     found = zip(cuts, renamed, matches, strict=True)
     present = {name.casefold() for name in (*renamed, *(cut.tool for cut in cuts))}
-    unknown = {row["tool"] for row in numbered if not row["file"] and row["tool"].casefold() not in present}
-    return [reduce(labelled, pair, replace(cut, tool=tool)) for cut, tool, pair in found], set(by_file), unknown
+    unknown = {row["tool"] for row in rows if not row["file"] and row["tool"].casefold() not in present}
+    return [reduce(labelled, own, replace(cut, tool=tool)) for cut, tool, own in found], unknown
 
 
-def for_stored_numbers(cuts: list[Cut], url: str | None, columns: WearColumns, *, limit_um: float) -> list[Cut]:
-    """Look labels up again, for cuts whose tool or number in the history is not the one that their files suggest."""
-    if not url or is_wear_table(url):
-        return cuts
-    labels = read_wear_labels(source_file(url), columns).to_dicts()
-    rows = {row["file"] or (row["tool"], row["cut"]): row | {"cut": None} for row in labels}
-    bare = (replace(cut, wear_um=None, stage=UNLABELLED) for cut in cuts)
-    found = [labelled(cut, rows.get(cut.file) or rows.get((cut.tool, cut.cut))) for cut in bare]
+def for_stored_numbers(cuts: list[Cut], rows: list[Row], *, limit_um: float) -> list[Cut]:
+    """Label one tool's cuts again, where its name or their numbers in the history are not what the files suggest."""
+    bare = [replace(cut, wear_um=None, stage=UNLABELLED, life=None) for cut in cuts]
+    matches = _matching_rows(bare, [cut.tool for cut in cuts], rows)
+    found = [replace(reduce(labelled, own, cut), cut=cut.cut) for cut, own in zip(bare, matches, strict=True)]
     return with_stages(found, limit_um=limit_um)
+
+
+def _by_file(cuts: list[Cut], rows: list[Row]) -> dict[str, Row]:
+    """A row that names a file labels a cut only where each file is one cut."""
+    is_table = len({cut.file for cut in cuts}) < len(cuts)
+    return {} if is_table else {row["file"]: row for row in rows if row["file"]}
+
+
+def _matching_rows(cuts: list[Cut], tools: list[str], rows: list[Row]) -> list[list[Row]]:
+    """For each cut, the row of its whole tool and then its own row, where it has them. ``tools`` has each cut's tool.
+
+    A row that names only a tool is of its last cut, when it was removed. If it was then unworn, so were all its cuts.
+    """
+    numbered = [row for row in rows if row["tool"] and (row["cut"] is not None or not row["file"])]
+    by_number = {(spell(row["tool"]), row["cut"]): row for spell in (str.casefold, str) for row in numbered}
+    by_file = _by_file(cuts, rows)
+    last = {tool: cut.cut for cut, tool in sorted(zip(cuts, tools, strict=True), key=lambda pair: pair[0].cut)}
+
+    def rows_of(cut: Cut, tool: str) -> list[Row]:
+        spellings = tool, cut.tool, tool.casefold()
+        whole, single = (
+            next(filter(None, (by_number.get((name, at)) for name in spellings)), None) for at in (None, cut.cut)
+        )
+        if whole and cut.cut != last[tool]:
+            whole = whole | {"wear_um": None, "worn": None if whole["worn"] else whole["worn"]}
+        return [row for row in (whole, by_file.get(cut.file) or single) if row]
+
+    return list(map(rows_of, cuts, tools, strict=True))
 
 
 def _renamed(cuts: list[Cut], rows: dict[str, Row], url: str) -> list[str]:

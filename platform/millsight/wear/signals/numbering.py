@@ -54,6 +54,11 @@ def number(names: list[str], usable: set[str]) -> tuple[dict[str, int], bool]:
     return {name: place for place, name in enumerate(ordered, 1)}, True
 
 
+def without_ending(name: str) -> str:
+    """A file's name or path without the ending of its format, and that of any compression."""
+    return re.sub(r"(?i)\.[a-z][a-z0-9]*(?:\.(?:gz|zstd?|bz2|xz|zip))?$", "", name)
+
+
 def kind_of(name: str) -> str:
     """What the files of one tool's cuts have in common: their folder, and all of the name but digits and endings."""
     return str(PurePosixPath(name).with_name(re.sub(r"\d+", "0", _base(name)).partition(".")[0] or "0"))

@@ -1,6 +1,5 @@
 """Reading a table of statistics: one row a cut."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +16,15 @@ from millsight.readers.wear import WearColumns, WearTable
 from millsight.tasks.work import Piece, Reduced
 from millsight.wear.signals.cuts import CutInfo
 from millsight.wear.signals.labels import Cut, labelled
+from millsight.wear.signals.numbering import without_ending
 
 MOST_KINDS = 24
-"""Of a condition that is text, such as the material."""
+"""The most different texts that one condition, such as the material, may have."""
 
 
 @dataclass(frozen=True)
 class TableReader:
-    """Gives one slice a tool."""
+    """Reads a table of statistics into one slice for each tool."""
 
     info_type = CutInfo
     names: tuple[str, ...]
@@ -44,7 +44,7 @@ class TableReader:
         values, by_order = pl.DataFrame([self._column(table, name) for name in self.names]), "cut" not in table.cells
         rows = table.labels().with_columns(values=values.to_numpy(order="c").astype(np.float64))
         if "tool" not in table.cells:
-            rows = rows.with_columns(tool=pl.lit(re.sub(r"(?:\.[A-Za-z]\w*){1,2}$", "", file.name)))
+            rows = rows.with_columns(tool=pl.lit(without_ending(file.name)))
         if by_order:
             rows = rows.with_columns(cut=pl.int_range(1, pl.len() + 1).over("tool"))
         whole = rows.drop_nulls(["tool", "cut"]).unique(["tool", "cut", "values", "wear_um"], maintain_order=True)
