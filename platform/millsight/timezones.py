@@ -1,7 +1,7 @@
 """The one source of zone rules: the ``tzdata`` package. The system's and Polars' own may be older."""
 
 import re
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
@@ -25,8 +25,13 @@ def zone_named(name: str | None) -> tzinfo:
         return ZoneInfo.from_file(rules, key=name)
 
 
+def from_ns(utc_ns: int) -> datetime:
+    """The moment so many nanoseconds after 1970 began in UTC, to the microsecond."""
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=utc_ns // 1000)
+
+
 def local(moment: datetime, zone: str | None) -> str:
-    """A time in the hour that the clocks repeat says so, the second time."""
+    """The zone's date and time, for a message. In the hour that the clocks repeat, the second pass is marked."""
     shown = moment.astimezone(zone_named(zone))
     return f"{shown:%Y-%m-%d %H:%M}" + " (2nd)" * shown.fold
 
@@ -53,4 +58,5 @@ def on_the_clock(utc_ns: pl.Expr, zone: str | None) -> pl.Expr:
 
 
 def nanoseconds(offset: timedelta | None) -> int:
+    """The length of a zone's offset; 0 for none."""
     return (offset or timedelta()) // timedelta(seconds=1) * 10**9

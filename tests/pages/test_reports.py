@@ -12,8 +12,10 @@ import pytest
 import millsight
 from millsight.artifacts.artifact import Artifact, Manifest
 from millsight.artifacts.output import claim
+from millsight.report import fleet as fleet_report
 from millsight.report.charts import text
 from millsight.vocabulary import STAGES
+from pages import reading
 from pages.reading import CLOSING, HOSTILE, fleet_results, section, texts, tiles
 
 
@@ -38,14 +40,14 @@ def test_a_fleets_figures_ranking_and_alert(show, tmp_path):
     assert texts(tab, f"{section('Day by day')} figure:last-child .ytick") == [
         html.unescape(text(name)) for name in ranked
     ]
-    alert = [CLOSING, "auxiliaries", "2026-01-01 03:00", "2026-01-01 06:00", "21%", "0.63", "0.32 EUR"]
+    alert = [CLOSING, "auxiliaries", "Thu 1 Jan 2026, 03:00", "Thu 1 Jan 2026, 06:00", "21%", "0.63", "0.32 EUR"]
     assert texts(tab, f"{section('Alerts')} figcaption") == [
-        f"For 3 h from 2026-01-01 03:00, the base load of {CLOSING} in standby was 210 W above usual. That is 21% of "
-        "its usual draw in that state. It took 0.32 EUR (0.63 kWh). Check the auxiliaries: the control, fans, "
+        f"For 3 h from Thu 1 Jan 2026, 03:00, the base load of {CLOSING} in standby was 210 W above usual. That is "
+        "21% of its usual draw in that state. It took 0.32 EUR (0.63 kWh). Check the auxiliaries: the control, fans, "
         "hydraulics and chiller."
     ]
     assert texts(tab, f"{section('Alerts')} td") == alert
-    tab.click("text=2026-01-01 03:00 >> nth=-1")
+    tab.click("text=Thu 1 Jan 2026, 03:00 >> nth=-1")
     assert tab.inner_text("[data-part=answer]").startswith(f"{CLOSING} at Thu 1 Jan 2026, 03:00: standby from 03:00 to")
     assert not tab.locator("main img, main b").count()
 
@@ -204,3 +206,11 @@ def test_a_report_is_written_to_any_storage(tmp_path):
     memory.put(f"{fleet_results(tmp_path, ['m1'], days=1)}/", f"{tmp_path}/", recursive=True)
     assert millsight.report(f"memory://{tmp_path}").files == [f"memory://{tmp_path}/report.html"]
     assert b"Machine hours and energy" in memory.cat_file(f"{tmp_path}/report.html")
+
+
+def test_the_finding_and_the_advice_count_the_same_idling(tmp_path, monkeypatch):
+    """A plant's own state is idling unless it is work, and a state that feeds back makes up for none."""
+    monkeypatch.setattr(reading, "KILOWATTS", {"standby": 1.0, "setup": 2.0, "spindle_idle": -0.5, "cutting": 3.0})
+    page = fleet_report.page(Artifact.open(str(fleet_results(tmp_path, ["m1"], days=1))), since=None, until=None)
+    assert page.advice[0].amount == "36.00 EUR (72 kWh)"
+    assert page.finding.endswith("Idling alone took 72 kWh, which cost 36.00 EUR.")

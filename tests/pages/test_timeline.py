@@ -3,6 +3,7 @@
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,8 @@ import pytest
 import millsight
 from millsight.report import timelines, tracks
 from millsight.report.blocks import colour
+from millsight.report.wording import date_and_time
+from millsight.timezones import offsets_between
 from pages.reading import texts
 
 LONG = "a_machine_with_a_name_that_goes_on_and_on_" * 3 + "x"
@@ -70,6 +73,18 @@ def test_the_state_and_power_at_a_time(show, results):
     )
     assert "02:30 (2nd): idle from 02:00 (2nd) to 03:00" in ask(tab, "2026-10-25T02:30")
     assert ask(tab, "2026-11-30T09:30").endswith("outside this page's period.")
+
+
+@pytest.mark.parametrize("utc", ["2026-09-07T06:05", "2026-10-25T00:30", "2026-10-25T01:30", "2026-10-25T02:00"])
+def test_tables_write_a_time_as_the_timeline_does(browser, utc):
+    moment, zone = datetime.fromisoformat(f"{utc}Z"), SETTINGS["timezone"]
+    ms = round(moment.timestamp() * 1000)
+    with browser.new_page() as tab:
+        tab.add_script_tag(path=Path(tracks.__file__).parent / "templates/clock.js")
+        shown = tab.evaluate(
+            "([offsets, ms]) => new Clock(offsets).full(ms)", [offsets_between(ms * 10**6, ms * 10**6, zone), ms]
+        )
+    assert date_and_time(moment, zone) == shown
 
 
 def test_a_period_has_its_own_timeline(show, results):

@@ -62,7 +62,7 @@ def _output(stored: Artifact) -> Iterator[RenderableType]:
     if "comparison" in details:
         yield from _comparison(manifest)
     elif details.get("metrics"):
-        yield from _metrics(details["metrics"], f"{manifest.origin} data; {details['protocol']}")
+        yield from _metrics(details["metrics"], accuracy.basis(manifest))
     yield from manifest.notes
 
 
@@ -113,7 +113,7 @@ def _metrics(scores: dict[str, Any], about: str) -> Iterator[RenderableType]:
 
 def _comparison(manifest: Manifest) -> Iterator[RenderableType]:
     details = manifest.details
-    about = f"{manifest.origin} data; {details['protocol']}; seeds: {len(details['seeds'])}"
+    about = f"{accuracy.basis(manifest)}; seeds: {len(details['seeds'])}"
     if wear := {each["arch"]: each["metrics"] for each in details["comparison"] if "wear_mae_um" in each["metrics"]}:
         yield f"Wear error, pooled over cuts ({about})"
         shown = {"wear_mae_um": "MAE µm", "worst_tool": "worst tool", "worst_tool_mae_um": "its MAE µm"}

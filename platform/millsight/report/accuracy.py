@@ -7,13 +7,14 @@ from millsight.report.blocks import Block, Section, Shaded, Table, Tile
 from millsight.report.wording import fixed, label, number, percent
 
 Scores = dict[str, Any]
-"""As ``learning.metrics.metrics`` gives them. Empty where there were no labels."""
+"""As ``training.metrics`` gives them. Empty where there were no labels."""
 
 CLASS = {"state": "state", "wear": "stage"}
 GROUP = {"state": "machine", "wear": "tool"}
 
 
 def basis(manifest: Manifest) -> str:
+    """Where a score's data came from and how it was tested, to show beside the score."""
     return f"{manifest.origin} data; {manifest.details['protocol']}"
 
 
@@ -25,13 +26,13 @@ def tiles(scores: Scores, manifest: Manifest) -> list[Tile]:
 
 
 def of_winner(winner: dict[str, Any]) -> str:
-    """What a search ranked it by."""
+    """The score by which a search chose its winner: the wear error, or else the balanced accuracy."""
     error_um = winner.get("wear_mae_um")
     return f"{percent(winner['score'], 1)} balanced" if error_um is None else number(error_um, "µm")
 
 
 def wear_error(scores: Scores) -> str:
-    """Format 1 did not store the worst tool."""
+    """The mean error in words, and the worst tool's, which format 1 did not store."""
     pooled = f"{number(scores['wear_mae_um'], 'µm')} on average over all cuts"
     if "worst_tool" not in scores:
         return pooled

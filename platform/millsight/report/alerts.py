@@ -12,12 +12,11 @@ from millsight.readers.names import listed
 from millsight.report.blocks import Block, Chart, Charts, Moment, Section, Table, Tile
 from millsight.report.charts import BLUE, RED, chart, time_axis
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import count, duration, figures, label, number, words
+from millsight.report.wording import count, date_and_time, duration, figures, label, number, words
 from millsight.state.answers import energy
 from millsight.state.answers.alerts import IS_STEADY, LONGEST_PAUSE, judgeable
 from millsight.state.answers.profile import QUARTER_S
 from millsight.state.answers.units import FIRST_STATE, PARTS, RUNNING_UNITS
-from millsight.timezones import local
 
 MOST_LISTED, MOST_EXPLAINED = 500, 4
 _BEFORE, _AFTER = timedelta(days=3), timedelta(days=1)
@@ -27,6 +26,8 @@ _NEEDS = (
 
 
 class Alerts:
+    """The alerts that reach into a page's period, as its tile and its section."""
+
     def __init__(self, stored: Artifact, now: Excerpt) -> None:
         self._stored, self._now, self._all = stored, now, now.within(stored.table("alerts"))
         latest = self._all.sort("start", "machine", descending=[True, False]).head(MOST_LISTED)
@@ -37,12 +38,9 @@ class Alerts:
         self.rows = rows.with_columns(*energy.worth(kwh, now.settings.tariff), energy_kwh=kwh).sort(
             "start", "machine", descending=[True, False]
         )
-        """The latest, with the ``energy_kwh`` and ``cost`` of their excess, and whether each ``is_open`` still."""
-        with_states = (
-            stored.table("daily")
-            .filter(IS_STEADY, pl.col("machine").is_in(now.machines["machine"].implode()))["machine"]
-            .unique()
-        )
+        """The latest alerts, with the ``energy_kwh`` and ``cost`` of their excess, and whether each ``is_open``."""
+        daily = stored.table("daily") if now.span else now.daily  # a machine is judged by time outside the period too
+        with_states = set(daily.filter(IS_STEADY)["machine"].unique()) & set(now.machines["machine"])
         self._applies = len(with_states) > 0 or len(self._all) > 0
         judged = {*self._all["machine"], *filter(self._is_judged, with_states)}
         self._unjudged = sorted(set(now.machines["machine"]) - judged)
@@ -75,8 +73,12 @@ class Alerts:
         columns = {
             "Machine": list(rows["machine"]),
             "Check the": [words(unit) for unit in rows["unit"]],
-            "From": [Moment(local(time, zone), machine, time) for machine, time in rows["machine", "start"].rows()],
-            "To": [local(end, zone) + " (not over)" * is_open for end, is_open in rows["end", "is_open"].rows()],
+            "From": [
+                Moment(date_and_time(time, zone), machine, time) for machine, time in rows["machine", "start"].rows()
+            ],
+            "To": [
+                date_and_time(end, zone) + " (not over)" * is_open for end, is_open in rows["end", "is_open"].rows()
+            ],
             "Above usual": [f"{excess:.0f}%" for excess in rows["excess_pct"]],
             **figures(rows, priced, self._now.settings.tariff.currency),
         }
@@ -89,7 +91,7 @@ class Alerts:
 
     def explained(self, alert: dict[str, Any]) -> str:
         """What changed, and since when."""
-        unit, start = self._stored.manifest.settings["unit"], local(alert["start"], self._now.zone)
+        unit, start = self._stored.manifest.settings["unit"], date_and_time(alert["start"], self._now.zone)
         length = duration((alert["end"] - alert["start"]).total_seconds())
         when = f"Since {start}, and up to its last logs," if alert["is_open"] else f"For {length} from {start},"
         return (
@@ -104,7 +106,7 @@ class Alerts:
         return pl.concat(parts.read(self._stored, part, ["start", "state", "seconds", "low"]) for part in own)
 
     def _with_hours(self, alerts: pl.DataFrame) -> pl.DataFrame:
-        """One machine's, with the ``seconds`` for which the unit ran in each, within the period."""
+        """One machine's alerts, with the ``seconds`` for which the unit ran in each, within the period."""
         quarters, added = self._profile(alerts["machine"][0], alerts["start"].min(), alerts["end"].max()), []
         in_period = self._now.within(quarters.with_columns(end=pl.col("start") + timedelta(seconds=QUARTER_S)))
         last = quarters.filter(IS_STEADY)["start"].max()
@@ -115,7 +117,7 @@ class Alerts:
         return alerts.hstack(pl.DataFrame(added, ["seconds", "is_open"], orient="row"))
 
     def _is_judged(self, machine: str) -> bool:
-        """By its last two months, as the latest alerts are."""
+        """Whether the machine's last two months, up to the period's end, hold enough steady time to raise an alert."""
         own = [part for part in parts.parts_of(self._stored, "profile", machine) if part.rows]
         if self._now.times:
             own = [part for part in own if part.period <= f"{self._now.times[1]:%Y-%m}"]
@@ -123,11 +125,8 @@ class Alerts:
         return bool(own) and len(judgeable(pl.concat(parts.read(self._stored, part, columns) for part in own[-2:]))) > 0
 
     def _evidence(self, alert: dict[str, Any]) -> Chart:
-        state, zone, shown = (
-            FIRST_STATE[alert["unit"]],
-            self._now.zone,
-            (alert["start"] - _BEFORE, alert["end"] + _AFTER),
-        )
+        state, zone = FIRST_STATE[alert["unit"]], self._now.zone
+        shown = alert["start"] - _BEFORE, alert["end"] + _AFTER
         levels = self._profile(alert["machine"], *shown).filter(
             pl.col("state") == state, pl.col("start").is_between(*shown)
         )
@@ -135,7 +134,7 @@ class Alerts:
         dots = go.Scatter(
             x=levels["start"].dt.epoch("ms").cast(pl.Float64).to_numpy(),
             y=levels["low"].to_numpy(),
-            text=[local(time, zone) for time in levels["start"]],
+            text=[date_and_time(time, zone) for time in levels["start"]],
             mode="markers",
             marker={"color": [RED if is_during else BLUE for is_during in during], "size": 5},
             hoverinfo="text+y",

@@ -68,7 +68,7 @@ def _labels(labelled: dict[str, np.ndarray], classes: Sequence[str], group: str,
 
 
 def _examples(stored: Artifact) -> Section:
-    """From as few parts as hold every state."""
+    """Example scalograms, read from only the first part that holds each state."""
     stored_parts = stored.parts("scalograms")
     firsts = (
         next((part for part in stored_parts if part.classes[code]), None)

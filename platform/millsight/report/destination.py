@@ -37,7 +37,7 @@ def claim_destination(out: str, sheets: list[str], images: list[str]) -> Iterato
 
 
 def _present(out: str) -> set[str]:
-    """All that an export could touch. Whatever else lies below is not even listed."""
+    """The names in the folder and under its images: all that an export could touch."""
     filesystem, root = storage.locate(out)
     if filesystem.isfile(root):
         raise UsageError(f"{out} is a file. Name a folder.")

@@ -1,6 +1,6 @@
 """What a machine was doing at one moment, and which of its units were drawing power."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -11,19 +11,19 @@ from millsight.config.settings import InspectSettings
 from millsight.errors import UsageError
 from millsight.readers.names import listed
 from millsight.report.wording import number, percent, words
+from millsight.state.answers.energy import JOULES_PER_KWH
 from millsight.state.answers.units import RUNNING_UNITS
 from millsight.state.signals.selection import moment_ns
 from millsight.tasks.history import by_group
-from millsight.timezones import zone_named
+from millsight.timezones import from_ns, zone_named
 from millsight.vocabulary import NO_DATA
 
 Entries = dict[str, str]
 MOST_FILES = 10
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def diagnose(stored: Artifact, settings: InspectSettings, at: str) -> list[Entries]:
-    """For each machine asked for. ``at`` is an ISO 8601 time or, for logs with no clock, seconds into each file."""
+    """What each machine asked for was doing ``at`` an ISO 8601 time or, with no clock, so many seconds into a file."""
     zone = settings.timezone or stored.manifest.settings.get("timezone") or "UTC"
     found = []
     for own in _parts_asked(stored, tuple(map(settings.machine_named, settings.machine))):
@@ -48,7 +48,7 @@ def _on_clock(stored: Artifact, own: list[Part], at: str, zone: str, span: tuple
         return f"{_shown(start, zone)} to {_shown(end, zone)}"
 
     try:
-        moment = _EPOCH + timedelta(microseconds=moment_ns(at, zone) // 1000)
+        moment = from_ns(moment_ns(at, zone))
         entries = {"machine": str(own[0].group), "at": f"{_shown(moment, zone)} ({zone})"}
     except OverflowError:
         raise UsageError(f"{at!r} is not a time that a log can hold.") from None
@@ -90,7 +90,7 @@ def _doing(row: dict[str, Any], interval: str, seconds: float) -> Entries:
     if row["state"] in RUNNING_UNITS:
         entries["units running"] = ", ".join(map(words, RUNNING_UNITS[row["state"]])) or "none"
     if row["energy_kwh"] is not None:
-        entries["mean power"] = number(row["energy_kwh"] * 3.6e6 / seconds, "W")
+        entries["mean power"] = number(row["energy_kwh"] * JOULES_PER_KWH / seconds, "W")
     return entries | {"file": row["file"]}
 
 

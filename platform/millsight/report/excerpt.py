@@ -1,7 +1,7 @@
 """A fleet's tables for its page: of the whole history, or of a period and the one before it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 
@@ -16,7 +16,7 @@ from millsight.state.history.deriving import TOTALS
 from millsight.state.history.merging import RUNS
 from millsight.state.signals.selection import span_asked
 from millsight.state.signals.spans import Spans
-from millsight.timezones import zone_named
+from millsight.timezones import from_ns, zone_named
 
 Span = tuple[int, int]
 
@@ -28,10 +28,11 @@ class Excerpt:
     daily: pl.DataFrame
     shifts: pl.DataFrame | None
     totals: pl.DataFrame | None
-    """Format 1 has neither."""
+    """Results of format 1 have no ``shifts`` or ``totals``."""
     span: Span | None = None
-    """In nanoseconds, if it is not the whole history."""
+    """The period's start and end in nanoseconds; None for the whole history."""
     before: Excerpt | None = None
+    """The period just before, if anything was logged in it."""
 
     @property
     def zone(self) -> str:
@@ -39,15 +40,15 @@ class Excerpt:
 
     @property
     def times(self) -> tuple[datetime, datetime] | None:
-        return self.span and (_moment(self.span[0]), _moment(self.span[1]))
+        return self.span and (from_ns(self.span[0]), from_ns(self.span[1]))
 
     def worth(self, kwh: float) -> str:
-        """In money too, where there is a tariff."""
+        """An amount of energy as text, with its cost where there is a tariff."""
         price, energy_used = self.settings.tariff.price_per_kwh, number(kwh, "kWh")
         return energy_used if price is None else f"{money(kwh * price, self.settings.tariff.currency)} ({energy_used})"
 
     def within(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows whose ``start`` and ``end`` reach into it."""
+        """The rows whose ``start`` and ``end`` reach into the period."""
         if not self.span:
             return rows
         return rows.filter(pl.col("end").dt.epoch("ns") > self.span[0], pl.col("start").dt.epoch("ns") < self.span[1])
@@ -72,7 +73,7 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
     span = (first if start is None else max(start, EARLIEST_NS), last if end is None else min(end, LATEST_NS))
     before = _between(stored, totals, _span_before(span, settings), settings, None) if span[0] < span[1] else None
     if span[0] >= span[1] or not (found := _between(stored, totals, span, settings, before)):
-        logged_from, logged_to = (_moment(ns).astimezone(zone_named(settings.timezone)) for ns in (first, last))
+        logged_from, logged_to = (from_ns(ns).astimezone(zone_named(settings.timezone)) for ns in (first, last))
         raise UsageError(f"Nothing was logged in that time. The history runs from {logged_from:%F} to {logged_to:%F}.")
     return found
 
@@ -80,7 +81,10 @@ def excerpt(stored: Artifact, since: str | None, until: str | None) -> Excerpt:
 def _between(
     stored: Artifact, totals: pl.DataFrame, span: Span, settings: ScoreSettings, before: Excerpt | None
 ) -> Excerpt | None:
-    """The stored totals serve, but for a day that the span cuts, which is added up again from its runs."""
+    """The tables of one span; None if nothing was logged in it.
+
+    Whole days come from the stored totals. A day that the span cuts is added up again from its runs.
+    """
     start, end = span
     first, last = pl.col("first_ns"), pl.col("last_ns")
     is_cut = pl.any_horizontal((first < edge) & (last > edge) for edge in span).any().over("machine", "day")
@@ -96,7 +100,7 @@ def _between(
         machines.periods_of(totals, settings).with_columns(first.clip(start), last.clip(None, end)).filter(first < last)
     )
     by_shift = shifts.by_shift(inside, spans, settings)
-    silent = stored.table("machines").filter(pl.col("silent_since") < _moment(end))["machine", "silent_since"]
+    silent = stored.table("machines").filter(pl.col("silent_since") < from_ns(end))["machine", "silent_since"]
     rows = machines.machines(inside, spans, by_shift, settings).drop("silent_since")
     rows = rows.join(silent, "machine", "left", maintain_order="left")  # a logger that came back has not died
     shown = max(start, spans["first_ns"].min()), spans["last_ns"].max()  # type: ignore[type-var]
@@ -104,14 +108,10 @@ def _between(
 
 
 def _span_before(span: Span, settings: ScoreSettings) -> Span:
-    """As many calendar months or, failing that, as long on the plant's clock."""
-    start, end = (_moment(ns).astimezone(zone_named(settings.timezone)) for ns in span)
+    """The span just before: as many calendar months if it is whole months, and else as long on the plant's clock."""
+    start, end = (from_ns(ns).astimezone(zone_named(settings.timezone)) for ns in span)
     earlier = start - (end - start)
     if start.day == end.day == 1 and start.time() == end.time():
         year, month = divmod(2 * (12 * start.year + start.month) - (12 * end.year + end.month) - 1, 12)
         earlier = start.replace(year=year, month=month + 1)
     return round(earlier.timestamp() * 1e6) * 1000, span[0]
-
-
-def _moment(ns: int) -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)

@@ -23,7 +23,7 @@ _BATCH_ROWS, _BATCH_IMAGES = 50_000, 64
 _SIGNALS = {("state", "samples"), ("state", "examples")}
 """Tables that are nothing without their arrays."""
 _FORMULA = r"(^|[;\t\r\n])(\s*[=+\-@＝＋－＠])"  # noqa: RUF001
-"""At the start of a cell, or of what becomes one where a spreadsheet splits at semicolons or tabs."""
+"""What starts a formula: at the start of a cell, or after a semicolon or tab at which a spreadsheet may split."""
 
 
 def export(stored: Artifact, out: str) -> list[str]:
@@ -98,7 +98,7 @@ def _csv(rows: pl.DataFrame) -> bytes:
 
 
 def _image_names(stored: Artifact) -> Iterator[tuple[Part, list[str]]]:
-    """Each part's, by row. The number tells apart machines whose names are alike once they are safe in a path."""
+    """The file name of each row of each part. Its number keeps apart machines whose names become alike in a path."""
     numbered = 0
     for part in stored.parts(IMAGES):
         machine = re.sub(r"[^\w-]+", "_", part.group or "")[:40]

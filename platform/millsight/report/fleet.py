@@ -20,19 +20,19 @@ from millsight.vocabulary import in_order
 MOST_RANKED = 2000
 MOST_DRAWN = 20
 FEWEST_DAYS = 3
-"""For charts by the day."""
+"""A history with fewer days has no charts by the day."""
 _WORTH_SHOWING = 0.001
-"""Of the energy."""
+"""The share of the energy that must have been fed back for that to get a tile."""
 _AMOUNTS = ("hours", "energy_kwh", "cost", "co2_kg")
 
 
 def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
     now = excerpt(stored, since, until)
     logged = now.daily.filter(is_logged()).with_columns(is_working=is_working(now.settings))
-    by_state = logged.group_by("state", "is_working").agg(*map(total, _AMOUNTS))
-    by_state = by_state.sort(pl.col("state").cast(pl.Enum(in_order(by_state["state"]))))
     if logged.is_empty():
         return _energy_only(now)
+    by_state = logged.group_by("state").agg(*map(total, _AMOUNTS))
+    by_state = by_state.sort(pl.col("state").cast(pl.Enum(in_order(by_state["state"]))))
     measure = "energy_kwh" if logged["energy_kwh"].sum() else "hours"
     drawn = now.machines["machine"].head(MOST_DRAWN).to_list()
     which = f" These are the first {len(drawn)} machines of the ranking." * (len(now.machines) > len(drawn))
@@ -61,7 +61,7 @@ def page(stored: Artifact, *, since: str | None, until: str | None) -> Page:
 
 
 def _energy_only(now: Excerpt) -> Page:
-    """Of counters that were read too seldom to tell any state."""
+    """The page for energy counters that were read too seldom to tell any state."""
     headings = {"energy_kwh": "kWh", "cost": "Cost"}
     table = Table(
         {"Machine": list(now.machines["machine"]), **figures(now.machines, headings, now.settings.tariff.currency)}
@@ -79,14 +79,15 @@ def _period(now: Excerpt) -> str:
 
 
 def _finding(now: Excerpt, by_state: pl.DataFrame, measure: str) -> str:
-    idle = by_state.filter(pl.col("state").is_in(savings.IDLE), ~pl.col("is_working"))
+    idle = _sum(savings.idling(now.daily, now.settings, has_energy=measure == "energy_kwh"), "amount")
     if measure == "hours":
         share = percent(1 - _sum(now.machines, "cutting_hours") / _sum(now.machines, "logged_hours"))
-        idling = f" Idling alone took {number(_sum(idle, 'hours'), 'hours')}." * bool(len(idle))
+        idling = f" Idling alone took {number(idle, 'hours')}." * (idle > 0)
         return f"{share} of the logged time was not spent working.{idling}"
     share = percent(_sum(now.machines, "non_cutting_energy_kwh") / float(by_state[measure].clip(0).sum() or 1))
-    cost = f", which cost {money(_sum(idle, 'cost'), now.settings.tariff.currency)}" if idle["cost"].count() else ""
-    idling = f" Idling alone took {number(_sum(idle, measure), 'kWh')}{cost}." * (_sum(idle, measure) > 0)
+    price = now.settings.tariff.price_per_kwh
+    cost = "" if price is None else f", which cost {money(idle * price, now.settings.tariff.currency)}"
+    idling = f" Idling alone took {number(idle, 'kWh')}{cost}." * (idle > 0)
     return f"{share} of the energy was used while not working.{idling}"
 
 

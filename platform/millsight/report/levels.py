@@ -5,8 +5,7 @@ import polars as pl
 from millsight.artifacts.artifact import Artifact
 from millsight.report.blocks import Section, Table
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import UNKNOWN, number
-from millsight.timezones import local
+from millsight.report.wording import UNKNOWN, date_and_time, number
 
 MOST_LISTED = 2000
 
@@ -20,7 +19,7 @@ def section(stored: Artifact, now: Excerpt) -> Section:
     )
     columns = {
         "Machine": list(rows["machine"]),
-        "From": [local(moment, now.zone) if moment else UNKNOWN for moment in rows["valid_from"]],
+        "From": [date_and_time(moment, now.zone) if moment else UNKNOWN for moment in rows["valid_from"]],
         "Set by": list(rows.select(kinds.otherwise("source")).to_series()),
         "Off below": [number(*each) for each in rows["off_below", "unit"].rows()],
         "Working above": [number(*each) for each in rows["working_above", "unit"].rows()],

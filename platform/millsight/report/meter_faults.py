@@ -5,9 +5,8 @@ import polars as pl
 from millsight.artifacts.artifact import Artifact
 from millsight.report.blocks import Section, Table
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import label
+from millsight.report.wording import date_and_time, label
 from millsight.state.history.meter_faults import METER_FAULTS
-from millsight.timezones import local
 
 MOST_LISTED = 500
 
@@ -23,7 +22,7 @@ def section(stored: Artifact, now: Excerpt) -> Section:
         "Fault": list(map(label, kinds["kind"])),
         "What was seen": list(kinds["detail"]),
         **{
-            name: [local(time, now.zone) for time in kinds[edge]]
+            name: [date_and_time(time, now.zone) for time in kinds[edge]]
             for name, edge in (("First", "start"), ("Last", "end"))
         },
     }

@@ -79,7 +79,7 @@ def evaluation_page(stored: Artifact) -> Page:
         else f"a balanced accuracy of {percent(scores['balanced_accuracy'], 1)}"
     )
     sizes = (len(ranked), "architecture"), (len(details["folds"]), "fold"), (len(details["seeds"]), "seed")
-    curves = [chart for each in ranked if each["curves"] for chart in _learning(each["curves"], f"{each['arch']}: ")]
+    curves = [drawn for each in ranked if each["curves"] for drawn in _learning(each["curves"], f"{each['arch']}: ")]
     return Page(
         title=f"Evaluation of models of {SUBJECT[manifest.task]}",
         scope=" · ".join(count(*size) for size in sizes),
@@ -102,7 +102,7 @@ def evaluation_page(stored: Artifact) -> Page:
 
 
 def _rank(compared: dict[str, Any]) -> tuple[bool, float, float]:
-    """By wear where it is estimated. Counting cuts is a baseline, and comes last whatever it scores."""
+    """The sort key: wear error, then balanced accuracy. Counting cuts is a baseline, and always comes last."""
     scores = compared["metrics"]
     return compared["arch"] == BY_COUNTING, scores.get("wear_mae_um", float("inf")), -scores["balanced_accuracy"]
 

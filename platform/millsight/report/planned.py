@@ -8,10 +8,9 @@ import polars as pl
 from millsight.artifacts.artifact import Artifact, read_parquet
 from millsight.report.blocks import Block, Moment, Section, Table
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import UNKNOWN, dates, duration, figures, money, number, percent
+from millsight.report.wording import UNKNOWN, date_and_time, dates, duration, figures, money, number, percent
 from millsight.state.answers.runs import total
 from millsight.state.answers.shifts import share_of_planned
-from millsight.timezones import local
 
 MOST_STOPS = 20
 _OUTSIDE = "Outside planned time"
@@ -39,23 +38,21 @@ def comparison(now: Excerpt) -> Section:
     for name, (measure, shown) in measures.items():
         new, old = (each.machines.select(measure.cast(pl.Float64).fill_nan(None)).item() for each in (now, now.before))
         if new or old:
-            change = (
-                UNKNOWN
-                if None in (new, old)
-                else f"{100 * (new - old):+.1f} points"
-                if shown is percent
-                else _rise(new, old)
-            )
-            rows.append((name, shown(new), shown(old), change))
+            rows.append((name, shown(new), shown(old), _change(new, old, is_share=shown is percent)))
     headings = "", dates(*now.times, now.zone), f"Before: {dates(*now.before.times, now.zone)}", "Change"
     return Section(title, [Table(dict(zip(headings, zip(*rows, strict=True), strict=True)))])
 
 
 def fleet_share(share: str, of: str) -> pl.Expr:
+    """The machines' ``share``, averaged with the column ``of`` as its weights."""
     return (pl.col(share) * pl.col(of)).sum() / pl.sum(of)
 
 
-def _rise(new: float, old: float) -> str:
+def _change(new: float | None, old: float | None, *, is_share: bool) -> str:
+    if new is None or old is None:
+        return UNKNOWN
+    if is_share:
+        return f"{100 * (new - old):+.1f} points"
     return f"{new / old - 1:+.1%}" if old else UNKNOWN
 
 
@@ -86,8 +83,9 @@ def shifts(now: Excerpt) -> Section:
 
 
 class Stops:
+    """A period's stops, summed, and the ``longest``. Their table may not fit in memory, so it is read part by part."""
+
     def __init__(self, stored: Artifact, now: Excerpt) -> None:
-        """The table may be far larger than memory, so each part is boiled down by itself."""
         sums, longest, rank = [], [], pl.coalesce("planned_s", "duration_s")
         for part in stored.parts("stops"):
             rows = now.within(read_parquet(stored.url(part)))
@@ -116,7 +114,7 @@ class Stops:
         blocks: list[Block] = ["A stop is logged time between one spell of work and the next.", Table(overview)]
         if len(top):
             began = [
-                Moment(local(at, self._now.zone), machine, at) if at else f"{file}, at {s / 60:,.1f} min"
+                Moment(date_and_time(at, self._now.zone), machine, at) if at else f"{file}, at {s / 60:,.1f} min"
                 for machine, at, file, s in top["machine", "start", "file", "start_s"].rows()
             ]
             columns = {"Machine": list(top["machine"]), "From": began, "Length": list(map(duration, top["duration_s"]))}

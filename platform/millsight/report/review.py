@@ -3,9 +3,7 @@
 The page finds each track's rows in the sheet's CSV by byte offsets, and splices them back when it saves.
 """
 
-import base64
 import codecs
-import gzip
 import hashlib
 import uuid
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from natsort import natsorted
 
 from millsight.arrays import Floats, Ints
 from millsight.report.blocks import colour
+from millsight.report.embedding import compressed
 from millsight.state.drafting import sheet
 from millsight.state.drafting.stretches import Stretch
 from millsight.timezones import offsets_between
@@ -49,20 +48,20 @@ class _Pack:
         self._content = bytearray()
 
     def add(self, content: bytes) -> list[int]:
-        """Where it begins and ends. It is aligned for any typed array."""
+        """Append bytes, aligned for any typed array, and return the offsets of their start and end."""
         self._content += bytes(-len(self._content) % 8)
         self._content += content
         return [len(self._content) - len(content), len(self._content)]
 
     def add_levels(self, levels: Floats) -> dict[str, Any]:
-        """To three digits, whatever their unit."""
+        """Append levels as half-precision multiples of a scale, which keeps three digits whatever their unit."""
         sizes = np.abs(levels[np.isfinite(levels) & (levels != 0)])
         scale = float(np.quantile(sizes, 0.9)) if len(sizes) else 1.0
         halves = (levels / scale).clip(-_LARGEST_HALF, _LARGEST_HALF).astype("<f2")
         return {"scale": scale, "bytes": self.add(halves.tobytes())}
 
     def text(self) -> str:
-        return base64.b64encode(gzip.compress(self._content, 6, mtime=0)).decode()
+        return compressed(self._content, level=6)
 
 
 class _Csv:
@@ -74,7 +73,7 @@ class _Csv:
         self._offsets: Ints = self.content.index(b"\n") + 1 + np.append(0, np.cumsum(lengths, dtype=np.int64))
 
     def bytes_of(self, track: tuple[str, str]) -> list[int]:
-        """A track with no rows comes last."""
+        """The offsets of the start and end of a track's rows. With no rows, both are the end of the file."""
         index = self.tracks.of(*track)["index"]
         return [int(self._offsets[at]) for at in ((index[0], index[-1] + 1) if len(index) else (-1, -1))]
 

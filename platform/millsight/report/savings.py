@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from millsight.config.settings import ScoreSettings
 from millsight.report.alerts import Alerts
 from millsight.report.blocks import Advice
 from millsight.report.excerpt import Excerpt
-from millsight.report.wording import count, duration, words
+from millsight.report.wording import count, date_and_time, duration, words
 from millsight.state.answers.energy import WASTE
 from millsight.state.answers.runs import is_working
-from millsight.timezones import local
 from millsight.vocabulary import AUTO_STATES, NO_DATA, STATES
 
-IDLE = ("idle", "standby", "spindle_idle")
+_IDLE = ("idle", "standby", "spindle_idle")
 _NAMED, _STOPS = 3, 5
 
 type Saving = tuple[float, str, str]
@@ -21,21 +21,29 @@ type Saving = tuple[float, str, str]
 
 
 def advice(now: Excerpt, stops: pl.DataFrame, alerts: Alerts, *, has_energy: bool) -> list[Advice]:
-    """``stops`` are the longest, in order."""
+    """The possible savings, largest first. ``stops`` are the longest stops, in order."""
 
     def worth(amount: float) -> str:
         return now.worth(amount) if has_energy else duration(3600 * amount)
 
-    if now.times and len(stops):  # the others lie partly outside it
+    if now.times and len(stops):  # a stop that lies partly outside the period is no saving in it
         stops = stops.filter(pl.col("start") >= now.times[0], pl.col("end") <= now.times[1])
-    found = [*_idling(now, has_energy), *_stopping(now, stops.head(_STOPS), has_energy), *_failing(alerts)]
+    found = [*_switching_off(now, has_energy), *_stopping(now, stops.head(_STOPS), has_energy), *_failing(alerts)]
     return [Advice(action, worth(amount), why) for amount, action, why in sorted(found, reverse=True) if amount > 0]
 
 
-def _idling(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
-    """A plant's own states count as idling unless they count as working."""
+def idling(rows: pl.DataFrame, settings: ScoreSettings, *, has_energy: bool) -> pl.DataFrame:
+    """The ``hours`` that each ``machine`` idled, and the ``amount`` lost: kWh or, with no energy, those hours.
+
+    A plant's own states count as idling unless they count as working.
+    """
     is_own = ~pl.col("state").is_in([*STATES, *AUTO_STATES, NO_DATA])
-    is_idle = (pl.col("state").is_in(IDLE) | is_own) & ~is_working(now.settings)
+    idle = rows.filter(pl.col("state").is_in(_IDLE) | is_own, ~is_working(settings))
+    amount = (WASTE if has_energy else pl.col("hours")).sum()
+    return idle.group_by("machine").agg(pl.sum("hours"), amount=amount).filter(pl.col("amount") > 0)
+
+
+def _switching_off(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
     anytime = "Switch off idle machines, or put them to sleep"
     kinds = {anytime: now.daily}
     if now.settings.has_calendar and now.totals is not None:
@@ -46,8 +54,7 @@ def _idling(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
             "Cut idling during shifts": dated.drop_nulls("shift"),
         }
     for action, rows in kinds.items():
-        amount = (WASTE if has_energy else pl.col("hours")).sum()
-        own = rows.filter(is_idle).group_by("machine").agg(pl.sum("hours"), amount=amount).filter(pl.col("amount") > 0)
+        own = idling(rows, now.settings, has_energy=has_energy)
         worst = own.sort("amount", "machine", descending=[True, False]).head(_NAMED)["machine", "amount"].rows()
         total, why = float(own["amount"].sum()), f"Idling took {duration(3600 * float(own['hours'].sum()))}"
         shares = ", ".join(f"{machine} ({each / total:.0%})" for machine, each in worst)
@@ -61,7 +68,7 @@ def _idling(now: Excerpt, has_energy: bool) -> Iterator[Saving]:
 def _stopping(now: Excerpt, stops: pl.DataFrame, has_energy: bool) -> Iterator[Saving]:
     if len(stops := stops.filter(~pl.col("short")) if len(stops) else stops):
         first, lost_s = stops.row(0, named=True), stops.select(pl.coalesce("planned_s", "duration_s").sum()).item()
-        when = f"from {local(first['start'], now.zone)}" if first["start"] else f"in {first['file']}"
+        when = f"from {date_and_time(first['start'], now.zone)}" if first["start"] else f"in {first['file']}"
         why = (
             f"They took {duration(lost_s)}{' of planned time' * now.settings.has_calendar}. "
             f"The longest: {first['machine']}, for {duration(first['duration_s'])} {when}."
@@ -71,7 +78,7 @@ def _stopping(now: Excerpt, stops: pl.DataFrame, has_energy: bool) -> Iterator[S
 
 
 def _failing(alerts: Alerts) -> Iterator[Saving]:
-    """Each machine's unit once, by all its alerts."""
+    """One saving for each unit of a machine, which sums the excess of all its alerts."""
     rows = alerts.rows.drop_nulls("energy_kwh").with_columns(in_all=pl.sum("energy_kwh").over("machine", "unit"))
     latest = rows.with_columns(alerts=pl.len().over("machine", "unit")).unique(
         ["machine", "unit"], keep="first", maintain_order=True

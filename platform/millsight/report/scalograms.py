@@ -12,7 +12,7 @@ from millsight.report.wording import label
 from millsight.vocabulary import in_order
 
 EXAMPLES = 4
-"""Of each state."""
+"""How many pictures a page shows of each state."""
 
 
 def jpegs(rows: pl.DataFrame, *, scales: int) -> list[bytes]:

@@ -51,6 +51,8 @@ def section(stored: Artifact, now: Excerpt) -> Section:
 
 @dataclass(frozen=True)
 class _Tracks:
+    """Reads the tracks of a timeline, of which ``count`` share the page's room."""
+
     stored: Artifact
     now: Excerpt
     states: list[str]
@@ -127,7 +129,7 @@ class _Tracks:
         return (rows.with_columns(min=unknown, max=unknown, unit=unit, step=15 * MINUTE_MS) for rows in quarters)
 
     def _levels(self, machine: str) -> list[dict[str, float]]:
-        """``auto``'s, as lines from ``start`` to ``end``."""
+        """The levels of ``auto``, as lines from ``start`` to ``end``."""
         lines = []
         for part in parts.parts_of(self.stored, "levels", machine):
             rows = parts.read(self.stored, part, ["valid_from", "off_below", "working_above"])

@@ -219,5 +219,5 @@ def _stages(histories: list[pl.DataFrame], which: str) -> Chart:
 
 
 def _thinned(cuts: pl.DataFrame) -> pl.DataFrame:
-    """Evenly, and keeping the latest."""
+    """At most ``MOST_POINTS`` cuts, evenly spaced and with the latest among them."""
     return cuts.reverse().gather_every(len(cuts) // MOST_POINTS + 1).reverse()

@@ -1,13 +1,13 @@
 """A machine's states and signal over time, thinned to its share of a page and packed for ``tracks.js``."""
 
-import base64
-import gzip
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from millsight.report.embedding import compressed
 
 RECENT_ROWS, OLDER_ROWS, LEAST_INTERVALS = 250_000, 750_000, 300_000
 """For all tracks together. A row of the signal takes about 5 bytes of the page, and an interval about 4."""
@@ -54,12 +54,15 @@ class Detail:
 
 
 def most_intervals(*, minutes: float) -> int:
-    """They also get the room that a history of so many minutes, over all tracks, leaves to spare."""
+    """How many intervals a page may hold. They get any room that a signal of so many minutes in all leaves spare."""
     return LEAST_INTERVALS + max(RECENT_ROWS + OLDER_ROWS - round(minutes), 0)
 
 
 def packed(spans: pl.DataFrame) -> dict[str, Any]:
-    """``start`` and ``end`` in milliseconds, in order; the code of each ``state``; and any levels."""
+    """What ``Spans.of`` in ``tracks.js`` unpacks.
+
+    The rows are in order, with ``start`` and ``end`` in milliseconds, the code of a ``state``, and any levels.
+    """
     edges = spans["start", "end"].to_numpy().ravel()
     origin = int(edges[0]) if len(edges) else 0
     steps = np.diff(edges, prepend=origin)
@@ -68,7 +71,7 @@ def packed(spans: pl.DataFrame) -> dict[str, Any]:
     levels = [_rounded(spans[name], bits) for name, bits in _BITS.items() if name in spans]
     columns = [*counts, spans["state"].to_numpy(), *levels]
     planes = np.concatenate(columns).astype("<u4").view(np.uint8).reshape(-1, 4).T
-    content = base64.b64encode(gzip.compress(planes.tobytes(), 4, mtime=0)).decode()
+    content = compressed(planes.tobytes(), level=4)
     return {"origin": origin, "tick": tick, "columns": len(columns), "packed": content}
 
 

@@ -28,7 +28,10 @@ def money(value: float | None, currency: str) -> str:
 
 
 def figures(rows: pl.DataFrame, headings: dict[str, str], currency: str) -> dict[str, list[str]]:
-    """The columns that are known. Any but a cost has as many decimals as its largest value needs."""
+    """A table's cells by heading, for those columns in ``headings`` that have any value.
+
+    Costs are written as money. Any other column has as many decimals as its largest value needs.
+    """
     shown = {}
     for column, heading in headings.items():
         if rows[column].count():
@@ -43,13 +46,9 @@ def figures(rows: pl.DataFrame, headings: dict[str, str], currency: str) -> dict
 
 
 def duration(seconds: float) -> str:
-    return (
-        number(seconds / 3600, "h")
-        if seconds >= 3600
-        else number(seconds / 60, "min")
-        if seconds >= 60
-        else number(seconds, "s")
-    )
+    if seconds >= 3600:
+        return number(seconds / 3600, "h")
+    return number(seconds / 60, "min") if seconds >= 60 else number(seconds, "s")
 
 
 def percent(share: float | None, decimals: int = 0) -> str:
@@ -70,6 +69,13 @@ def label(code: str) -> str:
 
 def day(moment: date) -> str:
     return f"{moment.day} {moment:%B %Y}"
+
+
+def date_and_time(moment: datetime, zone: str) -> str:
+    """As ``clock.js`` writes it in the timeline: "Sun 25 Oct 2026, 02:30", and which pass if the clocks repeat it."""
+    shown = moment.astimezone(zone_named(zone))
+    is_repeated = shown.replace(fold=0).utcoffset() != shown.replace(fold=1).utcoffset()
+    return f"{shown:%a} {shown.day} {shown:%b %Y, %H:%M}" + (" (1st)", " (2nd)")[shown.fold] * is_repeated
 
 
 def dates(start: datetime, end: datetime, zone: str) -> str:

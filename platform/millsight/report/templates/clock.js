@@ -45,7 +45,8 @@ class Clock {
   date(time, parts = { weekday: "short", day: "numeric", month: "short", year: "numeric" }) {
     return new Date(time + this.offsetAt(time))
       .toLocaleDateString("en-GB", { ...parts, timeZone: "UTC" })
-      .replace(",", "");
+      .replace(",", "")
+      .replace("Sept", "Sep");
   }
 
   /** As in "09:30" or "09:30:15". A time that occurs twice says which it is. */

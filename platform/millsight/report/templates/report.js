@@ -20,7 +20,7 @@ for (const link of document.querySelectorAll("[data-machine]")) {
   };
 }
 
-/** Paper has a width of its own, and no one tells a canvas or a chart. */
+/** Redraws at the paper's width and back again, since printing sends canvases and charts no resize event. */
 function fit({ type }) {
   const isPaper = document.body.classList.toggle("paper", type === "beforeprint");
   for (const timeline of timelines) timeline.draw();

@@ -1,7 +1,7 @@
 // The page itself. Users' names reach it only as text.
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent), pack = await unpacked(byId("pack").textContent);
+const data = JSON.parse(byId("data").textContent), pack = await decompressed(byId("pack").textContent);
 const sheet = new Sheet(data, pack.subarray(...data.csv)), work = new Work(data);
 const saver = new Saver(data, sheet, work, byId("chooser"));
 const colours = new Map(data.states), tracks = [...sheet.tracks.values()];

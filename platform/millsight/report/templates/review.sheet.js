@@ -1,18 +1,6 @@
 // The labels. Times are whole milliseconds, and a band whose state is null has no label.
 
 const LEFT_OUT = "no_data";
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-
-/** The first of `count` positions that passes a test which all later ones pass too. */
-function firstThat(count, passes) {
-  let low = 0;
-  for (let high = count; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (passes(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
 
 /** Where the rows that reach into a period begin and end. */
 function overlapping(rows, start, end) {

@@ -1,10 +1,5 @@
 // A track's signal: its outline throughout, and the readings themselves around each listed stretch.
 
-async function unpacked(base64) {
-  const stream = new Blob([Uint8Array.fromBase64(base64)]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
 /** Steps in order of time. Step `n` has its start and end, and its lowest and highest level, at `2n` and `2n + 1`. */
 class Steps {
   constructor(edges, levels) {

@@ -117,8 +117,8 @@ class Timeline {
 
   show(start, end) {
     const [first, last] = this.data.span,
-      width = Math.min(Math.max(end - start || Infinity, SHORTEST_VIEW), last - first);
-    this.start = Math.min(Math.max(start || first, first), last - width);
+      width = clamp(end - start || Infinity, SHORTEST_VIEW, last - first);
+    this.start = clamp(start || first, first, last - width);
     this.end = this.start + width;
     this.draw();
   }
@@ -208,7 +208,7 @@ class Timeline {
     for (const [time, label] of this.clock.ticks(this.start, this.end, width / 90)) {
       const half = context.measureText(label).width / 2;
       context.fillRect(x(time), bottom, 1, 7);
-      context.fillText(label, Math.min(Math.max(x(time), half), width - half), height - 1);
+      context.fillText(label, clamp(x(time), half, width - half), height - 1);
     }
     [...this.part("scale").children].forEach(
       (label, step) => (label.textContent = amount(high - (step * (high - low)) / 2, track.unit)),

@@ -2,9 +2,7 @@
 
 /** Columns of 32-bit numbers from their bytes, which are stored plane by plane since that compresses better. */
 async function unpacked(base64, columns) {
-  const packed = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const planes = await decompressed(base64);
   const rows = planes.length / (4 * columns),
     bytes = new Uint8Array(planes.length);
   for (let plane = 0; plane < 4; plane++) {
@@ -31,14 +29,7 @@ class Spans {
 
   /** The rows that share time with a span, each with how much. */
   *within(start, end) {
-    let low = 0,
-      high = this.end.length;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (this.end[middle] > start) high = middle;
-      else low = middle + 1;
-    }
-    for (let row = low; this.start[row] < end; row++) {
+    for (let row = firstThat(this.end.length, (at) => this.end[at] > start); this.start[row] < end; row++) {
       yield [row, Math.min(this.end[row], end) - Math.max(this.start[row], start)];
     }
   }
