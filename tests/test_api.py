@@ -4,6 +4,7 @@ import doctest
 import inspect
 import re
 
+import polars as pl
 import pytest
 
 import millsight
@@ -56,3 +57,13 @@ def test_an_unknown_keyword_is_a_usage_error(tmp_path):
         millsight.train(tmp_path, tmp_path, colour="red")
     with pytest.raises(millsight.UsageError, match="hours does nothing in simulating cutters"):
         millsight.simulate("cutters", tmp_path, hours=1)
+
+
+def test_a_column_may_stand_for_several_names(wear_dataset, tmp_path):
+    model = millsight.train(wear_dataset, tmp_path, holdout=pl.Series(["c6"]), training={"forests": {"trees": 2}})
+    assert model.manifest.details["held_out"] == ["c6"]
+
+
+def test_only_calls_with_settings_speak_of_their_defaults():
+    """The period of a report is never taken from the plant's file."""
+    assert "left as None" in millsight.score.__doc__ and "left as None" not in millsight.report.__doc__

@@ -1,6 +1,7 @@
 """The command line and the plant's file."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,17 @@ def test_nested_settings_merge_and_names_stay_as_written(tmp_path):
     settings = Plant(tmp_path / "plant.yaml").settings(Section, "hall", {"labels": ""})
     assert (settings.tariff.price_per_kwh, settings.tariff.currency, settings.holdout) == (0.3, "EUR", ("010",))
     assert settings.skip == (str(tmp_path / "logs/l.csv"),)
+
+
+@pytest.mark.parametrize("given", [str, Path, lambda path: [path]])
+def test_skip_takes_one_path_or_several_and_still_leaves_the_plants_tables_out(tmp_path, given):
+    (tmp_path / "plant.yaml").write_text("labels: logs/l.csv\nskip: logs/old.csv")
+    plant, (labels, old, notes) = (
+        Plant(tmp_path / "plant.yaml"),
+        (f"{tmp_path}/logs/{n}.csv" for n in ("l", "old", "n")),
+    )
+    assert set(plant.settings(Section, None, {}).skip) == {old, labels}
+    assert set(plant.settings(Section, None, {"labels": "", "skip": given(notes)}).skip) == {notes, labels}
 
 
 def test_train_prints_its_scores_and_their_origin(run, wear_dataset, tmp_path):

@@ -33,12 +33,12 @@ class StorageError(OSError):
 
 
 def raise_if_storage_failed(error: Exception) -> None:
-    """``zipfile`` reports a read that failed as a bad archive."""
+    """Raise the storage failure behind this error, if any: ``zipfile`` reports a failed read as a bad archive."""
     if isinstance(error.__context__, StorageError):
         raise error.__context__ from None
 
 
-_CLIENTS = ("botocore", "aiobotocore", "aiohttp")
+_STORAGE_CLIENTS = ("botocore", "aiobotocore", "aiohttp")
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def plain_cause(error: BaseException | None) -> BaseException | None:
     if (remote := getattr(error, "cause", None)) is not None:  # Ray's wrapper also subclasses what it wraps
         return plain_cause(remote)
     package = type(error).__module__.partition(".")[0]
-    if package != "ray" and (isinstance(error, MillsightError | OSError) or package in _CLIENTS):
+    if package != "ray" and (isinstance(error, MillsightError | OSError) or package in _STORAGE_CLIENTS):
         return error
     behind = [*getattr(error, "worker_failures", {}).values(), getattr(error, "controller_failure", error.__cause__)]
     return next(filter(None, map(plain_cause, behind)), None)

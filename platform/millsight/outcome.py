@@ -11,6 +11,8 @@ from millsight.errors import UsageError
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a command wrote and found. With one output, it also gives that one's manifest, metrics and tables."""
+
     outputs: list[Artifact] = field(default_factory=list)
     """The datasets, models or results: one, or one for each source of the plant's file."""
     files: list[str] = field(default_factory=list)
@@ -47,7 +49,7 @@ class Outcome:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """On held-out or labelled data; empty where there was none. An evaluation gives its first architecture's."""
+        """The scores on held-out or labelled data, if there was any. An evaluation gives its first architecture's."""
         return dict(self.manifest.details.get("metrics", {}))
 
     def table(self, name: str) -> pl.DataFrame:

@@ -12,7 +12,7 @@ AUTO = "auto"
 """The built-in model, which needs no labels."""
 AUTO_STATES = ("off", "idle", "working")
 WORKING_STATES = ("cutting", "working")
-"""Those that count as working in every plant."""
+"""The states that count as working in every plant."""
 
 UNLABELLED = -1
 UNSEEN = -2
@@ -21,11 +21,11 @@ NO_DATA = "no_data"
 
 
 def classes_of(task: str, transform: dict[str, Any]) -> tuple[str, ...]:
-    """All that have a code in the datasets and models of this transform."""
+    """The classes that have a code in the datasets and models of this transform."""
     return STAGES if task == "wear" else tuple(transform.get("states", STATES))
 
 
 def in_order(states: Iterable[str]) -> list[str]:
-    """Each once: from off to cutting, then the plant's own."""
+    """The distinct states, from off to cutting, then the plant's own."""
     known = [NO_DATA, *STATES[:STANDBY], "idle", *STATES[STANDBY:], "working"]
     return sorted(set(states), key=lambda state: (known.index(state) if state in known else len(known), state))

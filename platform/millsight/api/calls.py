@@ -19,7 +19,7 @@ class Call[S: "BaseModel"]:
     """Its folders, by their roles."""
     settings: S
     task: str
-    """Empty unless the plant's file names the source."""
+    """The task that the plant's file gives this source; empty if it does not name the source."""
 
 
 def given(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def given(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
 def calls_of[S: "BaseModel"](
     kind: type[S], settings: dict[str, Any], config: Any, task: str | None, /, **folders: Any
 ) -> list[Call[S]]:
-    """One for the ``folders`` or, if none is given, one for each source of the plant's file that has this ``task``."""
+    """A call for the ``folders`` or, if none is given, for each source of the plant's file that has this ``task``."""
     from millsight.config.plant import Plant
 
     plant = Plant(config)

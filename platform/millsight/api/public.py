@@ -16,11 +16,11 @@ from millsight.errors import UsageError, plain_errors
 type Location = str | Path
 """A path or an fsspec URL."""
 type Names = str | Sequence[str]
-"""Several, or one text with commas between them."""
+"""A list of names, or one text with commas between them."""
 type Pairs = str | Mapping[str, str]
-"""As text, ``a=1,b=2``."""
+"""A mapping, or text such as ``a=1,b=2``."""
 type Time = str | date
-"""As text, ISO 8601."""
+"""A date or a datetime, or either as ISO 8601 text."""
 
 
 class Table(Protocol):
@@ -39,7 +39,10 @@ def public[**P, R](call: Callable[P, R]) -> Callable[P, R]:
     parameters = signature(call).parameters
 
     def as_path(name: str, value: Any, files: ExitStack) -> Any:
-        takes_tables = "Table" in str(parameters[name].annotation)
+        annotation = str(parameters[name].annotation)
+        if "Location" not in annotation:  # a table's column may well stand for several names
+            return value
+        takes_tables = "Table" in annotation
         if hasattr(value, "__arrow_c_stream__") or hasattr(value, "collect_schema"):
             if not takes_tables:
                 raise UsageError(f"{name} cannot be a table.")
@@ -71,7 +74,8 @@ def public[**P, R](call: Callable[P, R]) -> Callable[P, R]:
 def _documented(call: Callable[..., Any]) -> str:
     """The docstring in NumPy's form, with a section of parameters before ``Returns``."""
     parameters = {name: each for name, each in signature(call).parameters.items() if name != "self"}
-    lines = [_SETTINGS, ""] * ("config" in parameters) + ["Parameters", "----------"]
+    has_settings = "config" in parameters and call.__name__ != "report"  # which takes only folders from the file
+    lines = [_SETTINGS, ""] * has_settings + ["Parameters", "----------"]
     for name, parameter in parameters.items():
         meaning = MEANINGS.get(f"{call.__name__}.{name}") or MEANINGS[name]
         lines += [f"{name} : {parameter.annotation}", textwrap.indent(textwrap.fill(meaning, 100), "    ")]

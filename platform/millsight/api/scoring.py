@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from millsight.training.model import Model
 
 _NOT_THE_PLANTS = {"labels": "", "status_column": ""}
-"""The labels in the plant's file are for training."""
+"""Overrides the labels in the plant's file, which are for training and not for measuring a model."""
 
 
 @public
@@ -48,7 +48,7 @@ def score(
     since: Time | None = None,
     until: Time | None = None,
     max_gap_s: float | None = None,
-    skip: Sequence[Location] | None = None,
+    skip: Location | Sequence[Location] | None = None,
     tool_column: str | None = None,
     cut_column: str | None = None,
     wear_column: Names | None = None,
@@ -163,7 +163,7 @@ class Predictor:
         since: Time | None = None,
         until: Time | None = None,
         max_gap_s: float | None = None,
-        skip: Sequence[Location] | None = None,
+        skip: Location | Sequence[Location] | None = None,
         tool_column: str | None = None,
         cut_column: str | None = None,
         wear_column: Names | None = None,

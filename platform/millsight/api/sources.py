@@ -84,7 +84,7 @@ def preprocess(
     since: Time | None = None,
     until: Time | None = None,
     max_gap_s: float | None = None,
-    skip: Sequence[Location] | None = None,
+    skip: Location | Sequence[Location] | None = None,
     tool_column: str | None = None,
     cut_column: str | None = None,
     wear_column: Names | None = None,
@@ -156,13 +156,15 @@ def label(
     since: Time | None = None,
     until: Time | None = None,
     max_gap_s: float | None = None,
-    skip: Sequence[Location] | None = None,
+    skip: Location | Sequence[Location] | None = None,
     grid_hz: float | None = None,
     levels: Mapping[str, Any] | None = None,
     working_states: Names | None = None,
     config: Location | None = None,
 ) -> Outcome:
     """Draft state labels for logs that have none and, with ``review``, write a page for correcting them.
+
+    It uses no labels from the plant's file, and ``start_from`` only if given here.
 
     Returns
     -------

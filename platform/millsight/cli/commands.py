@@ -26,7 +26,7 @@ app.add_typer(simulate, name="simulate")
 
 
 def _call(command: Callable[..., Outcome], arguments: dict[str, Any]) -> None:
-    """An option that takes several names may be repeated."""
+    """Make the call, print its outcome and exit. The values of a repeated option are joined with commas."""
     outcome = command(
         **{
             name: ",".join(value) if isinstance(value, list) else value
@@ -50,7 +50,7 @@ def demo(
 
 
 @simulate.command()
-def cutters(out: str, tools: int = 3, cuts: int = 315, rows: int = 2200, seed: int = 0) -> None:
+def cutters(out: str, tools: o.Tools = None, cuts: o.Cuts = None, rows: o.Rows = None, seed: o.DataSeed = None) -> None:
     """Cutters in PHM2010's format, with their wear tables."""
     _call(api.simulate, locals() | {"kind": "cutters"})
 
@@ -58,11 +58,11 @@ def cutters(out: str, tools: int = 3, cuts: int = 315, rows: int = 2200, seed: i
 @simulate.command()
 def fleet(
     out: str,
-    machines: int = 20,
-    hours: float = 2.0,
-    rate_hz: Annotated[float, typer.Option("--rate")] = 20.0,
-    faults: int = 0,
-    seed: int = 0,
+    machines: o.Machines = None,
+    hours: o.Hours = None,
+    rate_hz: o.FleetRate = None,
+    faults: o.Faults = None,
+    seed: o.DataSeed = None,
 ) -> None:
     """A fleet's power logs in OUT/logs, with OUT/labels.csv."""
     _call(api.simulate, locals() | {"kind": "fleet"})

@@ -1,4 +1,4 @@
-"""The arguments and options that commands share. Each is a setting of the same name."""
+"""The commands' arguments and options. Each is the Python call's parameter of the same name."""
 
 from typing import Annotated, Any
 
@@ -29,12 +29,7 @@ Where = Annotated[list[str] | None, _option("where", "COLUMN=VALUE")]
 Exclude = Annotated[list[str] | None, _option("exclude", "A,B")]
 Energy = Annotated[str | None, _option("energy", "FORM")]
 OnChange = Annotated[
-    bool | None,
-    Option(
-        "--on-change/--evenly-sampled",
-        help=MEANINGS["on_change"],
-        show_default=False,
-    ),
+    bool | None, Option("--on-change/--evenly-sampled", help=MEANINGS["on_change"], show_default=False)
 ]
 ToolColumn = Annotated[str | None, _option("tool_column", "NAME")]
 CutColumn = Annotated[str | None, _option("cut_column", "NAME")]
@@ -78,3 +73,12 @@ PruneDataset = Annotated[bool, Option("--prune", help=MEANINGS["preprocess.prune
 At = Annotated[str | None, _option("at", "TIME")]
 Review = Annotated[bool, Option("--review", help=MEANINGS["review"])]
 Papers = Annotated[bool, Option("--papers", help=MEANINGS["papers"])]
+
+Tools = Annotated[int | None, _option("tools", "N")]
+Cuts = Annotated[int | None, _option("cuts", "N")]
+Rows = Annotated[int | None, _option("rows", "N")]
+Machines = Annotated[int | None, _option("machines", "N")]
+Hours = Annotated[float | None, _option("hours", "H")]
+FleetRate = Annotated[float | None, Option("--rate", metavar="HZ", help=MEANINGS["rate_hz"])]
+Faults = Annotated[int | None, _option("faults", "N")]
+DataSeed = Annotated[int | None, _option("simulate.seed", "N")]

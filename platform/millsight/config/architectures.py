@@ -37,12 +37,12 @@ class ModelConfig(Checked):
 
     @property
     def classes_left_out(self) -> tuple[str, ...]:
-        """Those that it is neither trained nor tested on."""
+        """The classes that the model is neither trained nor tested on."""
         return ()
 
     @classmethod
     def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """A stored config in today's terms."""
+        """A config stored by any release, with the fields and values of this one."""
         return stored
 
 
@@ -50,7 +50,7 @@ class SampledConfig(ModelConfig):
     """For a model that is fitted on a balanced draw, and not on every labelled sample."""
 
     examples: PositiveInt = 2000
-    """Of each class, spread evenly over the training groups. A network's are drawn afresh each epoch."""
+    """How many to draw of each class, evenly over the training groups. A network draws afresh each epoch."""
     distinct_examples: PositiveInt | None = None
     """If set, ``examples`` are a fixed set, of repeats of only this many a class, as in the papers."""
 
@@ -62,7 +62,7 @@ class SampledConfig(ModelConfig):
 class NetworkConfig(SampledConfig):
     epochs: PositiveInt = 10
     batch_size: BatchSize = 64
-    """Over all workers together."""
+    """The examples in one step, over all workers together."""
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
@@ -95,7 +95,7 @@ class ForestConfig(ModelConfig):
 class WearForestConfig(ForestConfig):
     trees: PositiveInt = 100
     penalty: PositiveFloat = 0.02
-    """Of the ridge regression, for each measured cut."""
+    """The ridge regression's penalty, for each measured cut."""
 
 
 class CnnConfig(GainConfig):
@@ -162,7 +162,7 @@ class ImageConfig(StatePaperConfig):
     @model_validator(mode="before")
     @classmethod
     def _with_its_augmentation(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Vectors take none, and stored scalograms only the paper's."""
+        """Feature vectors are never augmented, and stored scalograms only in the paper's way."""
         if values.get("features", "wavelet") != "wavelet":
             return values | {"augment": "none"}
         is_stored = "window_steps" in values and values["window_steps"] is None

@@ -1,5 +1,6 @@
 """When a plant plans to work."""
 
+import re
 from datetime import date, time, timedelta
 from itertools import pairwise
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ def _weekday(name: str) -> int:
 
 
 def _weekdays(names: tuple[str, ...]) -> tuple[str, ...]:
-    """``sun-thu`` is five days."""
+    """Full names in the week's order, with a range such as ``sun-thu`` spelt out."""
     spans = ((_weekday(name.split("-")[0]), _weekday(name.split("-")[-1])) for name in names)
     return tuple(
         WEEK[day] for day in sorted({(first + n) % 7 for first, last in spans for n in range((last - first) % 7 + 1)})
@@ -28,11 +29,8 @@ def _weekdays(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _time_of_day(text: Any) -> Any:
-    return (
-        text.strip().zfill(5).replace("24:00", "00:00", text.strip().startswith("24"))
-        if isinstance(text, str)
-        else text
-    )
+    """Accept ``6:00`` for 06:00, and ``24:00`` for midnight."""
+    return re.sub(r"^24:00", "00:00", text.strip().zfill(5)) if isinstance(text, str) else text
 
 
 def _without_offset(moment: time) -> time:
@@ -50,12 +48,12 @@ class Shift(Checked):
     end: TimeOfDay
     """On the next day, unless it is after ``start``."""
     days: Weekdays | None = None
-    """Those on which it starts, if not the plant's ``working_days``."""
+    """The days on which it starts, if not the plant's ``working_days``."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, given: Any) -> Any:
-        """``06:00-14:00``."""
+        """A shift may be given as text, such as ``06:00-14:00``."""
         return (
             dict(zip(("start", "end"), given.replace("–", "-").split("-", 1), strict=False))
             if isinstance(given, str)
@@ -94,7 +92,7 @@ class Calendar(Checked):
         return bool(self.shifts or self.holidays or self.working_days != WEEK)
 
     def shifts_on(self, day: date) -> dict[str, Shift]:
-        """Those that start on it."""
+        """The shifts that start on this day, by name."""
         every = self.shifts or {"all day": Shift(start=time(), end=time())}
         weekday = None if day in self.holidays else WEEK[day.weekday()]
         return {name: shift for name, shift in every.items() if weekday in (shift.days or self.working_days)}

@@ -1,5 +1,6 @@
 """The base of all settings: typed, frozen, and checked when built."""
 
+from os import PathLike
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -12,13 +13,18 @@ class Checked(BaseModel):
 
     @classmethod
     def of(cls, other: BaseModel) -> Self:
-        """With those of another command's settings that this one has too."""
+        """These settings, with every value set in ``other`` that this class has a field for."""
         return cls(**other.model_dump(include=set(cls.model_fields), exclude_unset=True))
 
 
 def split_names(names: Any) -> Any:
-    """An option gives a list as text with commas."""
+    """Split text at its commas, as an option gives a list. Any other value passes unchanged."""
     return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+def listed_paths(paths: Any) -> Any:
+    """One path stands for a list of one."""
+    return [paths] if isinstance(paths, str | PathLike) else paths
 
 
 def check[C: BaseModel](kind: type[C], values: Any, *, where: str = "") -> C:

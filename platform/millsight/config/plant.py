@@ -9,13 +9,13 @@ import yaml
 from pydantic import BaseModel, Field, StringConstraints
 
 from millsight.config.architectures import ALL_FIELDS
-from millsight.config.checking import check
+from millsight.config.checking import check, listed_paths
 from millsight.config.settings import EvaluateSettings, PreprocessSettings, ScoreSettings, TrainSettings, TuneSettings
 from millsight.errors import UsageError
 from millsight.filesystems import storage
 
 _TABLES = ("labels", "measurements", "tool_changes")
-"""No data, even where they lie in the source."""
+"""The settings that name a table, which is never read as data even if it lies in the source."""
 _PATH_SETTINGS = (*_TABLES, "start_from")
 _OUTPUTS = ("dataset", "model", "evaluation", "sweep", "results")
 
@@ -107,18 +107,19 @@ class Plant:
         return [(next((name for name in sources if self.folders(name)[role] == folders[role]), None), folders)]
 
     def settings[C: BaseModel](self, kind: type[C], name: str | None, options: dict[str, Any]) -> C:
-        """One command's: the file's settings, then the named source's, then the options that were given."""
+        """A command's settings: the file's, overridden by the named source's, and those by the options given."""
         values: dict[str, Any] = {}
         for section in (self.file, *([self.file.sources[name]] if name else [])):
             values = _merged(values, section.model_dump(exclude_unset=True, include=set(Section.model_fields)))
         values |= {key: self._resolve(values[key]) for key in _PATH_SETTINGS if values.get(key)}
-        values["skip"] = [*map(self._resolve, values.get("skip", ())), *filter(None, map(values.get, _TABLES))]
+        values["skip"] = [*map(self._resolve, values.get("skip", ()))]
+        plants_tables = [*filter(None, map(values.get, _TABLES))]  # no data, even if an option takes their place
         for own in values.get("training", {}).values() if "seed" in options else ():
             own.pop("seed", None)
         values = _merged(values, options)
-        values["skip"] = [storage.absolute(file) for file in values["skip"]]
         values |= {key: storage.absolute(values[key]) for key in _PATH_SETTINGS if values.get(key)}
-        values["skip"] += filter(None, map(values.get, _TABLES))
+        skipped = map(storage.absolute, listed_paths(values["skip"]))
+        values["skip"] = [*skipped, *plants_tables, *filter(None, map(values.get, _TABLES))]
         return check(kind, {key: value for key, value in values.items() if key in kind.model_fields or key in options})
 
     def _resolve(self, path: str) -> str:

@@ -15,33 +15,18 @@ from pydantic import (
 
 from millsight.config.architectures import Space
 from millsight.config.calendar import Calendar
-from millsight.config.checking import Checked, split_names
+from millsight.config.checking import Checked, listed_paths, split_names
 
 MAX_GRID_HZ = 1000.0
-ONLY_FOR = dict.fromkeys(
-    ("wear_limit_um", "tool_column", "cut_column", "wear_column", "conditions", "measurements", "tool_changes"), "wear"
-) | dict.fromkeys(
-    (
-        *("rate", "timezone", "date_order", "unit", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales"),
-        *(
-            "wavelet",
-            "min_state_s",
-            "voltage_v",
-            "power_factor",
-            "tariff",
-            "machine_column",
-            "status_column",
-            "time_column",
-            "wide",
-            "where",
-            "on_change",
-            "energy",
-        ),
-        *("state_map", "working_states", "short_stop_s", "retired", "levels", *Calendar.model_fields),
-    ),
-    "state",
+_WEAR_ONLY = ("wear_limit_um", "tool_column", "cut_column", "wear_column", "conditions", "measurements", "tool_changes")
+_STATE_ONLY = (
+    *("rate", "timezone", "date_order", "unit", "machine_column", "status_column", "time_column", "wide", "where"),
+    *("on_change", "energy", "state_map", "aliases", "max_gap_s", "grid_hz", "cutoff_hz", "taps", "scales", "wavelet"),
+    *("min_state_s", "voltage_v", "power_factor", "tariff", "working_states", "short_stop_s", "retired", "levels"),
+    *Calendar.model_fields,
 )
-"""The settings that one task alone can use."""
+ONLY_FOR = dict.fromkeys(_WEAR_ONLY, "wear") | dict.fromkeys(_STATE_ONLY, "state")
+"""For each setting that only one task can use, that task."""
 DERIVED_WITH = {
     *("timezone", "min_state_s", "voltage_v", "power_factor", "tariff", "working_states", "short_stop_s", "retired"),
     *Calendar.model_fields,
@@ -80,7 +65,8 @@ def _final_names(aliases: dict[str, str]) -> dict[str, str]:
 Names = Annotated[
     tuple[str, ...], BeforeValidator(split_names), AfterValidator(lambda names: tuple(dict.fromkeys(names)))
 ]
-Location = Annotated[str, BeforeValidator(str)]
+Text = Annotated[str, BeforeValidator(str)]
+"""A path or a date is kept as its text."""
 GridHz = Annotated[float, Field(gt=0, le=MAX_GRID_HZ)]
 
 
@@ -95,7 +81,7 @@ class LevelsOverride(Checked):
 
     off_below: NonNegativeFloat | None = None
     working_above: NonNegativeFloat | None = None
-    valid_from: Annotated[str, BeforeValidator(str)] | None = None
+    valid_from: Text | None = None
 
     @model_validator(mode="after")
     def _is_in_order(self) -> LevelsOverride:
@@ -126,7 +112,7 @@ class InspectSettings(Checked):
     where: Annotated[dict[str, str], BeforeValidator(_split_pairs)] = {}
     """Only the rows with these values in these columns."""
     exclude: Names = ()
-    """Columns, tags or machines."""
+    """Columns, tags or machines to leave out."""
     on_change: bool | None = None
     """Whether rows are written only when the value changes; by default the log shows it."""
     energy: Literal["total", "interval"] | None = None
@@ -149,19 +135,19 @@ class InspectSettings(Checked):
 class SourceSettings(InspectSettings):
     """What all commands that read a whole source have in common."""
 
-    labels: Location | None = None
+    labels: Text | None = None
     status_column: str | None = None
     """The logs' own column of states, as labels."""
-    skip: tuple[Location, ...] = ()
+    skip: Annotated[tuple[Text, ...], BeforeValidator(listed_paths)] = ()
     """Files in the source that are no data."""
     origin: Literal["real", "surrogate", "simulated"] | None = None
-    since: Annotated[str, BeforeValidator(str)] | None = None
-    until: Annotated[str, BeforeValidator(str)] | None = None
+    since: Text | None = None
+    until: Text | None = None
     tool_column: str | None = None
     cut_column: str | None = None
     wear_column: Names = ()
-    """One, or one for each flute."""
-    tool_changes: Location | None = None
+    """The column of measured wear, or one for each flute."""
+    tool_changes: Text | None = None
     max_gap_s: Annotated[float, Field(ge=0, le=3600)] = 1.0
 
     @property
@@ -186,12 +172,12 @@ class PreprocessSettings(SourceSettings):
 class LevelSettings(SourceSettings):
     levels: dict[str, LevelsOverrides] = {}
     working_states: Names = ()
-    """Besides ``cutting`` and ``working``."""
+    """The states that count as working, besides ``cutting`` and ``working``."""
 
 
 class LabelSettings(LevelSettings):
     grid_hz: GridHz | None = None
-    start_from: Location | None = None
+    start_from: Text | None = None
 
 
 class AnswerSettings(Checked):
@@ -204,7 +190,7 @@ class AnswerSettings(Checked):
 
 
 class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
-    measurements: Location | None = None
+    measurements: Text | None = None
     tariff: Tariff = Tariff()
     short_stop_s: NonNegativeFloat = 300
     retired: Names = ()
@@ -213,7 +199,7 @@ class ScoreSettings(LevelSettings, AnswerSettings, Calendar):
 
     @classmethod
     def of_results(cls, stored: dict[str, Any]) -> ScoreSettings:
-        """From the settings in their manifest."""
+        """The settings with which results were scored, from their manifest."""
         return cls(**{name: value for name, value in stored.items() if name in STORED_WITH_RESULTS})
 
 
@@ -231,7 +217,7 @@ class FitSettings(AnswerSettings):
 
 class TrainSettings(FitSettings):
     holdout: Names = ()
-    start_from: Location | None = None
+    start_from: Text | None = None
 
 
 class EvaluateSettings(FitSettings):
