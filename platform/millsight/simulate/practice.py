@@ -1,4 +1,4 @@
-"""The logs of made-up machines and meters, varied far more widely than any one plant's, for the network to learn on."""
+"""The logs of made-up machines and meters, varied far more widely than any one plant's, for the drafter to learn on."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -12,6 +12,8 @@ from millsight.vocabulary import AIR_CUTTING, CUTTING, OFF, SPINDLE_IDLE, STANDB
 
 
 class Dice(Random):
+    """The random draws from which a machine and its meter are made up."""
+
     detail = 1.0
     """Scales the odds of everything that a machine or meter may or may not have."""
 
@@ -27,6 +29,7 @@ class Dice(Random):
         return self.between(low, high) * self.chance(probability * self.detail)
 
     def around(self, median: float, sigma: float) -> float:
+        """Log-normal."""
         return median * self.lognormvariate(0, sigma)
 
 
@@ -41,6 +44,8 @@ class Step(NamedTuple):
 
 
 class Programme:
+    """One machine's habits, and three kinds of endless plan that follow from them."""
+
     def __init__(self, dice: Dice) -> None:
         self.dice, between, maybe = dice, dice.between, dice.maybe
         self.spindle, self.feed, self.cutting = between(0.15, 3), between(0.04, 0.7), between(0.25, 4)

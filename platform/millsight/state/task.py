@@ -1,4 +1,4 @@
-"""The state task, as the pipelines see it. A unit is a block of one machine's time."""
+"""The state task, as the pipelines see it. Its work item, a *unit*, is a block of one machine's time."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -43,7 +43,7 @@ class State:
     def survey(
         self, files: list[SourceFile], settings: SourceSettings, fixed: Transform | None, probe: Probe
     ) -> Survey:
-        """When scoring, the options that the model's own logs were read with stand in for those not given."""
+        """Choose the files and their reader. When scoring, the model's reading options fill in those not given."""
         given = {"columns": settings.columns, "rate": settings.rate, "unit": settings.unit}
         stored = {"columns": "columns", "rate": "file_rate_hz"} | ({} if settings.columns else {"unit": "file_unit"})
         taken = {name: fixed[key] for name, key in stored.items() if fixed and fixed[key] and not given[name]}
@@ -63,6 +63,7 @@ class State:
         settings: SourceSettings,
         fixed: Transform | None,
     ) -> Arrangement:
+        """Settle the grid, drop the logs that do not fit it or are copies, and share the rest out among units."""
         every = slices = selection.with_present_names(slices, settings)
         if asked := selection.machines_asked(settings):
             slices = [piece for piece in slices if piece.info.machine.casefold() in asked]
@@ -124,7 +125,7 @@ class State:
         return False
 
     def calibrate(self, recordings: Iterator[Trace], model: Model) -> Weights:
-        """The drafter sees only ratios, so no level is unfamiliar to it."""
+        """Fit the ranges for novelty. The drafter needs none: it sees only ratios, so no level is new to it."""
         if isinstance(model.info.view, Ratios):
             return {}
         return novelty.fit_envelope(recordings, states=len(model.info.all_classes))

@@ -36,20 +36,22 @@ SCHEMA = pl.Schema(
 IS_STEADY = pl.col("state").is_in(list(FIRST_STATE.values()))
 """The states whose level is judged."""
 LEAST_SECONDS = 30
-"""Of a state in a quarter hour, for its level to count. Less may be nothing but misclassified moments."""
+"""A state's level counts if it lasted this long in the quarter hour. Less may be only misclassified moments."""
 LEAST_HISTORY, HISTORY = 48, 1000
 """Quarter hours with the state in them: 12 working hours before anything is judged, and a memory of 250."""
 LEAST_FLEET = 4
+"""With fewer machines in a state at once, no rise is put down to the fleet."""
 LEAST_SPREAD = 0.02
 """No level is trusted to be steadier than this share of the state's mean."""
 SOUGHT_EXCESS = 0.15
+"""The size of fault that the test is tuned to, as a share of the usual level."""
 MOST_EVIDENCE, ALARM = 2.0, 10.0
 """Log-likelihood ratios: the most that one quarter hour may add or take away, and the sum that raises an alert."""
 LONGEST_PAUSE = timedelta(hours=2)
 
 
 def find_alerts(profile: pl.DataFrame) -> pl.DataFrame:
-    """The alerts, with the columns of `SCHEMA`, in the rows of `profile.profile` with a ``machine`` column added.
+    """The alerts, with the columns of ``SCHEMA``, that a fleet's ``profile`` table shows.
 
     ``excess_level`` and ``usual_level`` are in the signal's unit. A machine with too short a history has no alerts.
     """

@@ -29,11 +29,14 @@ TOTALS = pl.Schema(
     }
 )
 WASTE = pl.col("energy_kwh").clip(0)
-"""Of time that is not work. Time that fed back more than it drew is no waste, and makes up for no other's."""
+"""The energy that a row of non-working time wasted: none, and never less, if it fed back more than it drew."""
 
 
 def watts_per_unit(unit: str, settings: AnswerSettings) -> float | None:
-    """A current is the line current of a balanced three-phase load, and ``voltage_v`` is between lines."""
+    """The factor from a signal's unit to watts; None if it is not known.
+
+    A current is the line current of a balanced three-phase load, and ``voltage_v`` is between lines.
+    """
     if unit == "A" and settings.voltage_v and settings.power_factor:
         return math.sqrt(3) * settings.voltage_v * settings.power_factor
     return 1.0 if unit == "W" else None
@@ -47,7 +50,7 @@ def with_energy(runs: pl.DataFrame, settings: AnswerSettings) -> pl.DataFrame:
 
 
 def totals(runs: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
-    """With the columns of ``TOTALS``, which no tariff changes."""
+    """Hours and energy by machine, day, shift and state, as in ``TOTALS``. They hold no price, so suit any tariff."""
     # Runs never cross a quarter of an hour, so only gaps need cutting, and quarters settle every odd midnight.
     runs = runs.with_columns(day="day" if "day" in runs else DAY_OF_RUN, gap=pl.when(~is_logged()).then(LENGTH))
     pieces = pl.concat([runs.filter(is_logged()), by_quarter(runs.filter(~is_logged())).drop("quarter")])
@@ -67,6 +70,7 @@ def totals(runs: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 
 
 def daily(totals: pl.DataFrame, tariff: Tariff) -> pl.DataFrame:
+    """The ``daily`` table."""
     days = totals.group_by("machine", "date", "state").agg(pl.sum("hours"), total("energy_kwh"), total("fed_back_kwh"))
     state = pl.col("state").cast(pl.Enum(in_order(days["state"].unique())))
     return days.sort("machine", "date", state).select(
@@ -75,6 +79,6 @@ def daily(totals: pl.DataFrame, tariff: Tariff) -> pl.DataFrame:
 
 
 def worth(kwh: pl.Expr, tariff: Tariff, prefix: str = "") -> list[pl.Expr]:
-    """Its ``cost`` and ``co2_kg``."""
+    """The columns ``cost`` and ``co2_kg`` of this energy, each null if the tariff lacks its factor."""
     co2_kg = kwh * pl.lit(tariff.co2_kg_per_kwh, pl.Float64)
     return [cost(kwh, tariff).alias(f"{prefix}cost"), co2_kg.alias(f"{prefix}co2_kg")]

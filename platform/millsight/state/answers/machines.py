@@ -14,15 +14,16 @@ from millsight.state.signals.transform import DAY, HOUR
 from millsight.timezones import local
 
 LEAST_COVERAGE = 0.9
-"""With less, a utilisation may mislead."""
+"""A machine that logged less of its period gets a note, as its utilisation may mislead."""
 _SILENCE = HOUR, 4 * DAY
 """A logger is taken to have died after half as long again as its longest gap, within these bounds."""
 
 
 def periods_of(totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
-    """From each machine's first reading to the fleet's last, or to its own if it is retired. Null with no clock.
+    """The period that each machine's figures cover, as ``first_ns`` and ``last_ns``; null with no clock.
 
-    A logger whose clock runs in the future does not lengthen the others' periods.
+    It runs from the machine's first reading to the fleet's last, or to its own if it is retired. A logger whose clock
+    runs in the future does not lengthen the others' periods.
     """
     own = totals.filter(is_metered()).group_by("machine").agg(pl.min("first_ns"), last := pl.max("last_ns"))
     retired = [name for name in own["machine"] if any(settings.is_machine(each, name) for each in settings.retired)]
@@ -34,7 +35,7 @@ def periods_of(totals: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 def machines(
     totals: pl.DataFrame, periods: pl.DataFrame, shifts: pl.DataFrame, settings: ScoreSettings
 ) -> pl.DataFrame:
-    """The most wasteful comes first. What the columns call cutting is any state that counts as working."""
+    """The ``machines`` table, the most wasteful first. Its columns call any working state cutting."""
     working, is_planned = is_working(settings), pl.col("shift").is_not_null()
     sums = (
         totals.with_columns(
@@ -85,7 +86,7 @@ def machines(
 
 
 def notes_on(rows: pl.DataFrame, settings: ScoreSettings) -> list[str]:
-    """The loggers that have died, and the others that leave much of the time out."""
+    """Notes on the loggers that have died, and on the others that leave much of the time out."""
     rows, notes = rows.sort("machine"), []
     if silent := [
         f"{name} since {local(at, settings.timezone)}"

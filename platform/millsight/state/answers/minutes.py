@@ -27,7 +27,7 @@ _KEY = ["file", "start_s", "start", "state"]
 
 
 def with_minutes(runs: pl.DataFrame, trace: Trace, transform: StateTransform) -> pl.DataFrame:
-    """Each run carries its own ``minutes``, so they go wherever it is moved, cut or replaced."""
+    """Add the column ``minutes``. Each run carries its own, so they go wherever it is moved, cut or replaced."""
     pieces = cut_every(runs.select("start_ns", "end_ns").with_row_index("run"), MINUTE, "minute")
     starts, ends = (pieces[edge].to_numpy() - trace.start_tick * transform.period_ns for edge in ("start_ns", "end_ns"))
     first, stop = starts // transform.period_ns, -(-ends // transform.period_ns)

@@ -20,14 +20,14 @@ NO_SIGNAL = -1
 
 
 def by_model(trace: Trace, model: Model, transform: StateTransform, *, budget: int | None = None) -> pl.DataFrame:
-    """The transform's ``states`` begin with the model's."""
+    """A trace's runs as a trained model sees them. The transform's ``states`` must begin with the model's."""
     prediction = model.info.view.classify(trace, model.info, model.classify, budget=budget)
     runs = runs_of(trace, prediction, transform, model.calibration)
     return runs.with_columns(model=pl.lit(model.info.arch), levels=pl.lit(None, LEVELS))
 
 
 def by_levels(trace: Trace, levels: list[Levels], transform: StateTransform, *, meter_period_ns: int) -> pl.DataFrame:
-    """The transform's ``states`` begin with ``auto``'s."""
+    """A trace's runs as ``auto`` sees them. The transform's ``states`` must begin with ``auto``'s."""
     levels = auto.in_force(levels, trace)
     runs = runs_of(trace, auto.classify(trace, levels, transform, meter_period_ns=meter_period_ns), transform)
     in_force = np.searchsorted(
@@ -40,7 +40,7 @@ def by_levels(trace: Trace, levels: list[Levels], transform: StateTransform, *, 
 def runs_of(
     trace: Trace, prediction: Prediction, transform: StateTransform, envelope: Weights | None = None
 ) -> pl.DataFrame:
-    """With no ``model``, ``levels`` or ``minutes`` yet."""
+    """Cut a prediction into runs, with their quarter hour's profile. An ``envelope`` lowers confidence by novelty."""
     states, confidence = prediction.by_tick(len(trace.signal))
     states = owned(trace, states)
     profiled = slice(None if trace.clocked else 0)  # a log with no clock has no profile
@@ -76,7 +76,7 @@ def owned(trace: Trace, states: Ints) -> Ints:
 def _to_runs(
     trace: Trace, states: Ints, confidence: Floats, envelope: Weights | None, transform: StateTransform
 ) -> pl.DataFrame:
-    """``states`` and ``confidence`` have a value for each tick. Every time zone's midnight falls between two runs."""
+    """Runs from a state and confidence for each tick. They end at quarter hours, and so at every zone's midnight."""
     size, period = len(states), transform.period_ns
     first_ns = trace.start_tick * period
     quarters = range(first_ns - first_ns % QUARTER_HOUR + QUARTER_HOUR, first_ns + size * period, QUARTER_HOUR)
@@ -105,5 +105,5 @@ def _to_runs(
 
 
 def _names(codes: Ints, transform: StateTransform) -> pl.Series:
-    """Null for a negative code."""
+    """The name of each state's code; null for a negative one."""
     return pl.Series([None, *transform.states]).gather(codes.astype(np.int64).clip(-1) + 1)

@@ -10,7 +10,7 @@ from millsight.vocabulary import STATES, in_order
 
 QUARTER_S = QUARTER_HOUR // SECOND
 LOW_QUANTILE = 0.2
-"""Under a cycling chiller and the faster spindle speeds, and over braking, which is a tenth of idling."""
+"""The low level lies under a cycling chiller and fast spindle speeds, and over braking (a tenth of idling)."""
 KEPT_HZ = 2
 SCHEMA = pl.Schema(
     {

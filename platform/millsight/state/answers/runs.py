@@ -46,7 +46,7 @@ LENGTH = pl.col("end_ns") - pl.col("start_ns")
 MIDDLE = pl.col("start_ns") + LENGTH // 2
 QUARTER_OF_RUN = MIDDLE // QUARTER_HOUR * QUARTER_HOUR
 DAY_OF_RUN = pl.when("clocked").then((MIDDLE // DAY).cast(pl.Int32).cast(pl.Date))
-"""In UTC."""
+"""The UTC day that a run is filed under; null with no clock."""
 
 
 def is_logged() -> pl.Expr:
@@ -54,7 +54,7 @@ def is_logged() -> pl.Expr:
 
 
 def is_metered() -> pl.Expr:
-    """For totals. A counter's gap is not logged, and its energy is known all the same."""
+    """Whether a row's state or at least its energy is known, as it is in a gap of an energy counter's log."""
     return is_logged() | pl.col("energy_kwh").is_not_null()
 
 
@@ -67,7 +67,7 @@ def is_working(settings: ScoreSettings) -> pl.Expr:
 
 
 def date_of(time_ns: pl.Expr, settings: ScoreSettings) -> pl.Expr:
-    """Days are the plant's, so one may have 23 or 25 hours. Logs with no clock have no date."""
+    """The date on the plant's clock, whose days may have 23 or 25 hours. Logs with no clock have no date."""
     local = on_the_clock(time_ns, settings.timezone).cast(pl.Datetime("ns"))
     return pl.when("clocked").then(local.dt.date())
 
@@ -87,7 +87,7 @@ def cost(kwh: pl.Expr, tariff: Tariff) -> pl.Expr:
 
 
 def tally(runs: pl.DataFrame, transform: StateTransform) -> Tally:
-    """The ticks of each label and state."""
+    """The confusion matrix of labels against states, counted in ticks."""
     tried = runs.filter(is_logged()).drop_nulls("label")
     ticks = tried.select((LENGTH * (transform.rate_hz / SECOND)).round()).to_series().to_numpy()
     codes = (tried[name].cast(pl.Enum(transform.states)).to_physical().to_numpy() for name in ("label", "state"))

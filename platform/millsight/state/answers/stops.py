@@ -57,10 +57,12 @@ def joined(some: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
 
 
 def priced(stops: pl.DataFrame, settings: ScoreSettings) -> pl.DataFrame:
+    """The stops with their ``cost`` at the present tariff."""
     return stops.with_columns(cost=cost(pl.col("energy_kwh"), settings.tariff))
 
 
 def _grouped(rows: pl.DataFrame, *, starts: pl.Expr) -> pl.DataFrame:
+    """Join consecutive rows into pieces. A new one begins at each row where ``starts`` holds."""
     groups = rows.group_by(stop=starts.cum_sum(), maintain_order=True)
     firsts = pl.first("machine", "day", "file", "start_ns", "continues")
     return groups.agg(firsts, pl.last("end_ns"), pl.sum("planned_ns"), total("energy_kwh"))[PIECES.names()]

@@ -12,7 +12,7 @@ _NEW_TRACK = (
 
 
 def complete(runs: pl.DataFrame, *, min_state_s: float) -> pl.DataFrame:
-    """Steady runs and the gaps between them, with the UTC ``day`` of each. A gap has that of the run after it."""
+    """The runs without flicker, and a row for each gap, with the UTC ``day`` of each. A gap has the next run's."""
     return _with_gaps(without_flicker(runs, min_state_s=min_state_s).with_columns(day=DAY_OF_RUN))
 
 

@@ -45,15 +45,17 @@ def draft(runs: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_six_states(prediction: Prediction) -> Prediction:
-    """The nearest to each of ``auto``'s three. Which of several it is, levels cannot say, so it is barely sure."""
+    """Map ``auto``'s three states to the nearest of the six. That is a guess, so it gets the least confidence."""
     states = np.array([OFF, STANDBY, CUTTING], np.int8)[prediction.states]
     return replace(prediction, states=states, confidence=np.full(len(states), LEAST_CONFIDENCE))
 
 
 def lessons_of(trace: Trace, model: Model, *, rehearse: bool) -> tuple[list[Stretch], list[Stretch]]:
-    """A stretch around each minute with a label and, to ``rehearse``, a few for each state of which the model is sure.
+    """Training examples from a trace: those that a person checked, and those to rehearse.
 
-    The checked minutes are the doubtful ones, and seldom hold a power-up. Rehearsing keeps it from forgetting those.
+    The first are a stretch around each minute with a label. Those minutes are the doubtful ones, and seldom hold a
+    power-up. So that the model does not forget such states, ``rehearse`` adds a few stretches for each state, labelled
+    by the model where it is sure.
     """
     features, states = model.info.view.stretch(trace, model.info.transform["rate_hz"])
     is_open = states == UNLABELLED

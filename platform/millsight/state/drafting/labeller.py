@@ -43,7 +43,7 @@ class Labeller:
     """By machine."""
 
     def sample(self, unit: WorkItem) -> Result:
-        """For the machine's scale, and for its levels."""
+        """Two samples of the unit's readings: one for its machine's scale, and one for its levels."""
         traces = blocks.assemble(unit, grid := self._grid(unit))
         ticks = [(trace, np.flatnonzero(~np.isnan(trace.signal))) for trace in traces]
         medians = [
@@ -53,14 +53,14 @@ class Labeller:
         return Result(parts=list(map(self._stage, tables)))
 
     def gather_lessons(self, dataset: Staging, rehearsed: set[str], unit: WorkItem) -> Result:
-        """Parts of a dataset, whose two groups get equal say in training."""
+        """Stage the unit's training examples. Checked and rehearsed ones are two groups, so weigh the same."""
         model = self._model(unit)
         found = [lessons_of(trace, model, rehearse=unit.key in rehearsed) for trace in self._traces(unit)]
         groups = {name: [each for own in found for each in own[at]] for at, name in enumerate(("checked", "rehearsed"))}
         return Result(parts=[stage(dataset, name, evenly(own, _LESSONS_A_UNIT)) for name, own in groups.items() if own])
 
     def draft(self, unit: WorkItem, *, by_drafter: bool) -> Drafted:
-        """By the drafter or by the machine's levels, either as in scoring."""
+        """Draft the unit's labels, by the drafter or else by its machine's levels, and compare with the levels."""
         grid, sheets, verdicts = self._grid(unit), [sheet.SCHEMA.to_frame()], [np.empty((2, 0), bool)]
         levels, period_ns = self.levels[unit.group], blocks.slowest_period_ns(unit.slices, grid)
         for trace in self._traces(unit):
@@ -97,7 +97,7 @@ class Labeller:
         return replace(self.model, info=replace(self.model.info, transform=self._grid(unit).model_dump()))
 
     def _traces(self, unit: WorkItem) -> list[Trace]:
-        """With only the checked rows as their labels."""
+        """The unit's traces, with only the checked rows as their labels."""
         traces = blocks.assemble(unit, grid := self._grid(unit))
         return [replace(trace, labels=states_touching(trace, self.tracks, grid)) for trace in traces]
 
@@ -106,4 +106,5 @@ class Labeller:
 
 
 def evenly[T](items: list[T], most: int) -> list[T]:
+    """At most this many of the items, evenly spaced."""
     return items if len(items) <= most else [items[number * len(items) // most] for number in range(most)]

@@ -10,7 +10,7 @@ from millsight.state.signals.levels import LOAD, Levels
 from millsight.state.signals.transform import SECOND
 
 LEAST_AGREEMENT = 0.65
-"""Balanced, between the drafter's ``cutting`` and the levels' ``working``. On familiar signals it is about 0.85."""
+"""Balanced accuracy of the drafter's ``cutting`` against the levels' ``working``; about 0.85 on familiar signals."""
 _LEAST_COMPARED_S = 600
 
 

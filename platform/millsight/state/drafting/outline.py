@@ -13,7 +13,7 @@ from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import WorkItem
 
 STEPS = 500_000
-"""On a page, shared among its machines by the length of their logs."""
+"""About how many steps a page holds. Its machines share them by the length of their logs."""
 SCHEMA = pl.Schema(
     {
         "machine": pl.String,

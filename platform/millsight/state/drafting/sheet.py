@@ -29,14 +29,14 @@ FORMS = {"machine": ("machine", "start", "end"), "file": ("file", "start_s", "en
 
 
 def tidy(rows: pl.DataFrame) -> pl.DataFrame:
-    """In order, and no more precise than the CSV."""
+    """The rows in order, with the columns of ``SCHEMA``, and rounded as the CSV would round them."""
     times = (pl.col("start_ns", "end_ns") + MILLISECOND // 2) // MILLISECOND * MILLISECOND
     rows = rows.select(SCHEMA.names()).cast(SCHEMA).with_columns(times, pl.col("confidence").round(3))
     return rows.filter(pl.col("end_ns") > pl.col("start_ns")).sort("file", "machine", "start_ns")
 
 
 def read(url: str, settings: SourceSettings) -> pl.DataFrame:
-    """Any labels file that ``preprocess`` accepts. Confidences are null where it gives none."""
+    """The sheet of any labels file that ``preprocess`` accepts. Confidences are null where it gives none."""
     rows, (layout, text) = read_labels(url, settings, keep_left_out=True), read_text_table(source_file(url))
     confidence = pl.Series([None] * len(rows), dtype=pl.Float64)
     if "confidence" in text and len(text) == len(rows):  # no row was dropped, so the two line up

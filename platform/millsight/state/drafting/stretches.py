@@ -62,7 +62,7 @@ def from_table(rows: pl.DataFrame) -> Iterator[Stretch]:
 
 
 def to_list(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """The least certain first, and then those that are checked. The machines share the page evenly."""
+    """Choose a page's stretches: the least certain, and then the checked. The machines share the page evenly."""
     queues: dict[tuple[bool, str], list[Stretch]] = defaultdict(list)
     for stretch in stretches:
         own = queues[bool(stretch.checked), stretch.machine]
@@ -77,7 +77,7 @@ def to_list(stretches: Iterable[Stretch]) -> list[Stretch]:
 
 
 def _order(stretch: Stretch) -> tuple[int, float, int, tuple[str, str, int]]:
-    """A long checked period does not crowd out the stretches that were checked singly."""
+    """The key that ranks stretches. A long checked period does not crowd out those that were checked singly."""
     return stretch.checked, -stretch.doubt_s, _scattered(stretch.start_ms * MILLISECOND // MINUTE), _place(stretch)
 
 

@@ -10,6 +10,7 @@ from millsight.vocabulary import in_order
 
 
 def shares(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
+    """The summary's lines: how many intervals were drafted, and the time in each state."""
     by_state = dict(rows.filter(is_logged()).group_by("state").agg(LENGTH.sum()).rows())
     times = {state: by_state[state] for state in in_order(by_state)}
     times["left out"] = max(logged_ns - sum(by_state.values()), 0)
@@ -18,7 +19,7 @@ def shares(rows: pl.DataFrame, logged_ns: int) -> dict[str, str]:
 
 
 def notes(doubts: dict[str, str]) -> list[str]:
-    """``doubts`` says, for each machine, why it was drafted by its levels; it is empty if it was not."""
+    """Name the machines that were drafted by their levels. ``doubts`` has each machine's reason, or ""."""
     return [
         f"{listed([name for name in doubts if doubts[name] == doubt], most=10)}: unlike the drafter's training, as "
         f"{doubt}. Drafted by `auto`'s levels instead, as off, standby and cutting, with a confidence of "

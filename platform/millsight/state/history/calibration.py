@@ -30,9 +30,9 @@ SAMPLE = f"{HISTORY}sample"
 _SAMPLE = pl.Schema({"track": pl.String, "time_ns": pl.Int64, "reading": pl.Float32, "seconds": pl.Float32})
 WEEK = 7 * DAY
 _LEAST_DAYS = 4
-"""With logs, in the week that fixes the levels."""
+"""A week fixes the levels only if this many of its days have logs."""
 _KEPT_WHILE_PROVISIONAL = 4 * WEEK
-"""Of logged time."""
+"""How much logged time the sample holds until the levels are fixed."""
 _DRIFT_RATIO, _DRIFT_SHARE = 1.25, 0.15
 """Levels have drifted if the last week's differ by this factor, or would change this share of its time."""
 
@@ -76,7 +76,7 @@ class _Calibrated(Result):
 
 
 class Calibration:
-    """Each machine's levels during a run. One with a trained model only hands them on."""
+    """Each machine's levels during a run. A run with a trained model passes the stored ones on unchanged."""
 
     def __init__(self, scoring: Scoring, past: Past, *, forgotten: set[str]) -> None:
         self._scoring, named = scoring, scoring.settings.machine_named
@@ -85,12 +85,12 @@ class Calibration:
         self._stored = [part for part in past.table(SAMPLE) if named(part.group or "") not in forgotten]
         self._is_auto = scoring.model == AUTO
         self.samples: dict[str, list[Part]] = {}
-        """Those that are new."""
+        """By machine, the parts of the samples that this run has made."""
 
     def learn(self, source: Source, slices: list[Slice[LogInfo]], gone: dict[str, list[Gone]]) -> set[str]:
-        """From new slices, and from time that is no longer a machine's.
+        """Update the levels from new slices, and forget the readings that are ``gone``.
 
-        Gives the machines at hand whose logs were last scored with other levels.
+        Gives the machines in the source whose logs were last scored with other levels.
         """
         if not self._is_auto:
             return set()
@@ -135,7 +135,7 @@ class Calibration:
         return [replace(unit, levels=self._in_force(unit.group)) for unit in known]
 
     def key_of(self, machine: str) -> str:
-        """A name for its levels, if they are in use."""
+        """A key that changes with the machine's levels; "" if they are not in use."""
         return key(self._in_force(machine)) if machine in self._found and self._is_auto else ""
 
     def _in_force(self, machine: str) -> list[Levels]:
@@ -181,6 +181,7 @@ def stored_levels(details: dict[str, Any]) -> dict[str, Found]:
 
 
 def _calibrate(staging: Staging, machine: _Machine) -> _Calibrated:
+    """Update one machine's stored sample, and find its levels unless they are fixed already."""
     new, stored, before = _sampled(machine.slices), staging.read(machine.stored, _SAMPLE), machine.before
     unit = machine.slices[0].info.unit if machine.slices else before.unit if before else ""
     read = [Gone(track_name(p), p.info.first_ns, p.info.last_ns + 1) for p in machine.slices]
@@ -249,12 +250,14 @@ def _first_week(rows: pl.DataFrame, unit: str) -> Levels | None:
 
 
 def _latest(rows: pl.DataFrame, logged_ns: int) -> pl.DataFrame:
+    """The last rows, which together stand for this much logged time."""
     return rows.filter(
         pl.col("seconds").cast(pl.Float64).cum_sum(reverse=True).shift(-1).fill_null(0) < logged_ns / SECOND
     )
 
 
 def _drift(fixed: Levels, recent: Levels, readings: Histogram) -> float | None:
+    """The recent ``working_above``, if it is far from the fixed one."""
     if not (fixed.working_above and recent.working_above):
         return None
     low, high = sorted((fixed.working_above, recent.working_above))

@@ -20,12 +20,15 @@ _LEAST_DISPLACED = 60 * SECOND
 
 @dataclass(frozen=True)
 class Day:
+    """The day's runs, those that lie displaced under them, and those that ``--prune`` removed."""
+
     runs: pl.DataFrame
     displaced: pl.DataFrame
     pruned: pl.DataFrame
 
 
 def is_edited(day: str, edit: Edit) -> bool:
+    """Whether the edit prunes or moves any of this day's time."""
     if not day:
         return edit.pruned == ALL_TIME or any(track for track, *_ in edit.moved)
     start, end = periods.bounds_of(day)
@@ -34,7 +37,7 @@ def is_edited(day: str, edit: Edit) -> bool:
 
 
 def merge(scoring: Scoring, machine: str, edit: Edit, stored: list[Part], predicted: list[Part]) -> Day:
-    """New runs lie over stored ones, and those over any that were displaced before."""
+    """Apply the edit to a day. New runs then lie over stored ones, and those over any that were displaced before."""
     new = scoring.staging.read(predicted, SCHEMA)
     old, under = (
         _joined(scoring, machine, [part for part in stored if part.table == table]) for table in (RUNS, DISPLACED)
@@ -73,12 +76,13 @@ def _joined(scoring: Scoring, machine: str, parts: list[Part]) -> pl.DataFrame:
 
 
 def _vacated(runs: pl.DataFrame, is_its: pl.Expr, spans: Spans) -> pl.DataFrame:
+    """The runs, less what the log that ``is_its`` picks had in these spans."""
     own = runs.filter(is_its)
     return pl.concat([runs.filter(~is_its), (~spans).cut(own)]) if len(own) else runs
 
 
 def _inside(runs: pl.DataFrame, span: tuple[int, int]) -> pl.DataFrame:
-    """Only all time takes in logs with no clock."""
+    """The pieces of the runs in a span. Logs with no clock lie only in ``ALL_TIME``."""
     return runs if span == ALL_TIME else Spans.of(*zip(span)).cut(runs.filter("clocked"))
 
 
@@ -94,7 +98,7 @@ def _displaced(old: pl.DataFrame, new: pl.DataFrame, edit: Edit) -> pl.DataFrame
 
 
 def _without_slivers(runs: pl.DataFrame, model: str) -> pl.DataFrame:
-    """Another model's grid may end a moment beyond this one's. That moment alone is not worth an interval."""
+    """Drop the fractions of a second that remain of another model's runs, where its grid ended just beyond ours."""
     is_old, joins = pl.col("model") != model, pl.col("start_ns") == pl.col("end_ns").shift()
     joins_old = (joins & is_old.shift()).fill_null(False) | (joins & is_old).shift(-1).fill_null(False)
     joins_new = (joins & ~is_old.shift()).fill_null(False) | (joins & ~is_old).shift(-1).fill_null(False)

@@ -30,13 +30,16 @@ class Derivation:
         self._parts = {(part.table, part.period): part for part in change.stored if part.group == change.group}
 
     def stored(self, table: str, period: str = "", schema: pl.Schema | None = None) -> pl.DataFrame:
-        """Under any of the machine's names."""
+        """A table's stored rows for a period, under any of the machine's names."""
         parts = (part for part in self._change.stored if part.period == period and part.table == table)
         rows = self._scoring.staging.read(parts, schema or _SUMMARIES[table])
         return rows.with_columns(machine=pl.lit(self._change.group))
 
     def run(self, changed: set[str]) -> list[Part]:
-        """``intervals`` by day, ``profile``, ``trace`` and ``stops`` by month, and the rest whole."""
+        """Bring the tables up to date with the ``changed`` days, and give all their parts.
+
+        ``intervals`` is stored by day; ``profile``, ``trace`` and ``stops`` by month; and the rest whole.
+        """
         damaged = {part.period for part in self._change.damaged if part.table == RUNS}
         stale = self._beside(changed | self._lacking() | damaged - self._lost)
         before = {table: self.stored(table) for table in _SUMMARIES}
@@ -63,12 +66,14 @@ class Derivation:
         return [part for (table, _), part in self._parts.items() if table not in (RUNS, DISPLACED)]
 
     def _beside(self, some: set[str]) -> set[str]:
-        """With the nearest day that has runs on either side of each."""
+        """These days, and the nearest day that has runs on either side of each."""
         days = self._clocked
         at = (i for day in filter(None, some) for i in (bisect_left(days, day) - 1, bisect_right(days, day)))
         return some | {days[i] for i in at if 0 <= i < len(days)}
 
     def _lacking(self) -> set[str]:
+        """The days for which a derived part is missing, or was made with other settings."""
+
         def needed(day: str) -> set[tuple[str, str]]:
             month = periods.month_of(day)
             return {
@@ -80,7 +85,7 @@ class Derivation:
         return {day for day in self._days if self._change.is_outdated or not needed(day) <= self._parts.keys()}
 
     def _derive_month(self, month: str, days: set[str], redone: set[str]) -> pl.DataFrame:
-        """Of these days of a month, and those beside them. It writes ``intervals``, ``profile`` and ``trace``."""
+        """Write ``intervals``, ``profile`` and ``trace`` for some days. Gives the timeline in and beside them."""
         rows = self._scoring.staging.read(
             (self._days[day] for day in sorted(self._beside(days)) if day in self._days), runs.SCHEMA
         )

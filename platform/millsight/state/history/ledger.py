@@ -15,6 +15,8 @@ from millsight.tasks.history import Scoring, Source
 
 @dataclass(frozen=True)
 class Comparison:
+    """How this run's logs differ from the stored ones: see ``vacated``, ``arrivals`` and ``overwritten`` in moves."""
+
     vacated: pl.DataFrame
     arrived: pl.DataFrame
     set_aside: dict[tuple[str, str], str]
@@ -34,7 +36,7 @@ class Ledger:
         self._rows = rows_with_present_names(rows, scoring.settings)
 
     def files_of(self, machines: set[str], span: tuple[int, int]) -> set[str]:
-        """Those with stored readings in a selection. Only one of all time takes in logs with no clock."""
+        """The files with stored readings of these machines in a span. Logs with no clock lie only in ``ALL_TIME``."""
         has_clock = (pl.col("track") == "") | (span == ALL_TIME)
         return set(
             self._rows.filter(pl.col("machine").is_in(list(machines)), has_clock, _touches(span))["file"].unique()
@@ -44,7 +46,7 @@ class Ledger:
         return moves.twins(now, self._rows)
 
     def compare(self, now: pl.DataFrame, source: Source, span: tuple[int, int]) -> Comparison:
-        """Logs that are set aside have their new names from here on."""
+        """Find the logs that have moved, arrived or been overwritten. The last get their new names in this ledger."""
         arranged, listed = source.arranged, {file.name for file in source.files}
         urls = {file.url for file in source.files}
         looked_at = set(now["file"].unique()) | arranged.copies

@@ -48,6 +48,7 @@ def covered_by(runs: pl.DataFrame) -> dict[str, Spans]:
 
 
 def without(runs: pl.DataFrame, removed: dict[str, Spans]) -> pl.DataFrame:
+    """The runs, less the spans that are ``removed`` from each track."""
     own = ((~removed[track]).cut(own) if track in removed else own for track, own in _by_track(runs).items())
     return pl.concat([runs.clear(), *own])
 

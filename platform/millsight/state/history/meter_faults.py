@@ -19,9 +19,9 @@ _SPAN = pl.Schema({"machine": pl.String, "from_ns": pl.Int64, "to_ns": pl.Int64}
 
 
 def updated(scoring: Scoring, stored: list[Part], read: list[Slice[LogInfo]], gone: list[tuple[str, int, int]]) -> Part:
-    """What the ``read`` slices show takes the place of what was known of their time. That which is ``gone`` has none.
+    """The table after this run. The faults of the ``read`` slices replace those stored for their time.
 
-    Faults of logs with no clock are named only in the summary.
+    Those in the spans that are ``gone`` are dropped. Faults of logs with no clock are named only in the summary.
     """
     infos = [piece.info for piece in read if piece.info.clocked]
     new = pl.DataFrame([{"machine": info.machine} | asdict(each) for info in infos for each in info.faults], _FOUND)

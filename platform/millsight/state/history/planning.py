@@ -73,6 +73,7 @@ class _Slices:
 
 
 def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
+    """Compare the source's readings with the stored ones, update ``auto``'s levels, and list the work that follows."""
     settings, arranged, transform = scoring.settings, source.arranged, StateTransform(**scoring.transform)
     span = selection.bounds_asked(settings)
     is_afresh = scoring.prune or settings.has_labels
@@ -157,6 +158,7 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
 
 
 def _gone(moved: pl.DataFrame, pruned: set[str], span: tuple[int, int]) -> dict[str, list[Gone]]:
+    """By machine, the spans that have been moved away or are being pruned."""
     gone = defaultdict(list, {name: [Gone("", *span)] for name in pruned})
     for machine, *rest in moved.drop("file").rows():
         gone[machine].append(Gone(*rest))
@@ -164,6 +166,7 @@ def _gone(moved: pl.DataFrame, pruned: set[str], span: tuple[int, int]) -> dict[
 
 
 def _news(scoring: Scoring, past: Past, twins: list[tuple[str, str]]) -> list[str]:
+    """Warnings for this run only: logs that count twice, and settings that may be a slip."""
     settings = scoring.settings
     news = [
         f"{one} and {other} have the same readings, and both count. If a log was copied to the wrong folder, remove it "
@@ -183,7 +186,7 @@ def _news(scoring: Scoring, past: Past, twins: list[tuple[str, str]]) -> list[st
 
 
 def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
-    """Under its present name. The parts that bear that name come last, so their runs prevail."""
+    """The parts by their machine's present name. Those that bear that name come last, so their runs prevail."""
     machines: dict[str, list[Part]] = defaultdict(list)
     for group, own in by_group(parts).items():
         name = scoring.settings.machine_named(group)
@@ -192,6 +195,7 @@ def _by_machine(scoring: Scoring, parts: list[Part]) -> dict[str, list[Part]]:
 
 
 def _read(scoring: Scoring, source: Source, slices: list[Slice[LogInfo]]) -> pl.DataFrame:
+    """The rows of the readings table for these slices. Workers summarise them, about a month of a machine each."""
     batches = defaultdict(list)
     for piece in slices:
         batches[piece.info.machine, piece.info.first_ns // (32 * DAY)].append(piece)
@@ -224,7 +228,7 @@ def _covered(rows: pl.DataFrame, transform: StateTransform) -> pl.DataFrame:
 def _narrowed(
     units: list[WorkItem], due: dict[Track, Spans], lost: dict[str, set[str]], transform: StateTransform
 ) -> list[WorkItem]:
-    """Cut down to the whole quarter hours in which a state may have changed, and the days whose runs were damaged."""
+    """The units, cut down to the quarter hours in which a state may have changed and the days with damaged runs."""
     reach = blocks.margin_ns(transform.period_ns, transform)
     due = {track: spans.widened(reach, to_multiples_of=QUARTER_HOUR) for track, spans in due.items()}
 

@@ -119,7 +119,7 @@ def pending(now: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
 def updated(
     stored: pl.DataFrame, now: pl.DataFrame, *, also_known_as: pl.DataFrame, redone: pl.DataFrame
 ) -> pl.DataFrame:
-    """The stored rows with those of ``now`` in their place. Where ``redone`` lies over other files, they lose say."""
+    """The stored rows with those of ``now`` in their place. Other files' quarters in ``redone`` become unscored."""
     kept = stored.join(now, [*PLACE, "file"], "anti").join(pl.concat([now, also_known_as]), [*PLACE, "digest"], "anti")
     covered = kept.join(redone, PLACE, "semi").with_columns(scored_with=pl.lit(""))
     return pl.concat([kept.join(redone, PLACE, "anti"), covered, now]).sort(*PLACE, "file", "digest")

@@ -92,10 +92,11 @@ class StateRecorder:
             return updated
         rows, transform = self.scoring.staging.read(change.predicted), StateTransform(**self.scoring.transform)
         steady = timeline.without_flicker(rows, min_state_s=settings.min_state_s)
-        return replace(updated, tally=runs.tally(steady, transform.for_logs(1, "")))
+        finest = transform.for_logs(1, "")  # so that machines on different grids are counted in the same ticks
+        return replace(updated, tally=runs.tally(steady, finest))
 
     def scores(self, tally: Tally) -> dict[str, Any]:
-        """Where the labels and the model name their states differently, only working against not can be scored."""
+        """The metrics. If labels and model name their states differently, they measure working against not."""
         states, known = self.scoring.transform["states"], set(self.scoring.classes)
         labelled = {state for state, row in zip(states, tally.confusion, strict=False) if any(row)}
         if not labelled or (self.scoring.model != AUTO and (labelled <= known or labelled | known <= set(STATES))):

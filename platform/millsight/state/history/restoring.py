@@ -1,4 +1,4 @@
-"""Runs from the ``intervals`` and ``profile`` that were derived from them."""
+"""Rebuilding runs that are damaged, or that format 1 never stored, from the ``intervals`` and ``profile`` tables."""
 
 import polars as pl
 
@@ -46,7 +46,7 @@ def restore(before: Manifest, change: Change, staging: Staging) -> Result:
 def _runs(
     intervals: pl.DataFrame, quarters: pl.DataFrame, daily: pl.DataFrame, unit: str, settings: ScoreSettings
 ) -> pl.DataFrame:
-    """An interval's energy is shared among its quarter hours by their mean level, keeping each day's total."""
+    """Runs from intervals. Their energy is shared among their quarter hours by mean level, keeping each day's total."""
     in_file = {edge: (pl.col(f"{edge}_s") * SECOND).round().cast(pl.Int64) for edge in ("start", "end")}
     origin = pl.col("end_ns") - in_file["end"]
     is_other_file = (pl.col("file") != pl.col("file").shift()) | (origin.diff().abs() > _ROUNDING_NS)
@@ -118,6 +118,7 @@ def _with_totals(runs: pl.DataFrame, totals: pl.DataFrame, settings: ScoreSettin
 
 
 def _readings(runs: pl.DataFrame, before: Manifest, settings: ScoreSettings, staging: Staging) -> list[Part]:
+    """The readings table for results of format 1, which knew a log only by its file's fingerprint."""
     files = runs.select(
         "machine",
         merging.TRACK,

@@ -65,6 +65,7 @@ class Update:
         return days, [part for part in parts if part.table == DISPLACED], changed
 
     def _is_pruned(self, day: str) -> bool:
+        """Whether ``--prune`` covers the whole of this day."""
         span, (start, end) = self.change.pruned, periods.bounds_of(day) if day else ALL_TIME
         return bool(span and span[0] <= start and end <= span[1])
 

@@ -27,6 +27,7 @@ _PAPER_GRID: Space = {"learning_rate": [0.0005, 0.001, 0.0015, 0.002], "batch_si
 def _network(
     view: Any, module: str, config: type[configs.NetworkConfig], space: Space | None = None, **paper: Any
 ) -> Architecture:
+    """A network's entry. ``space`` adds to the usual search space, and ``paper`` to the ``paper`` preset."""
     rate = config().learning_rate
     searched: Space = {"learning_rate": Range(low=rate / 10, high=rate * 3, log=True), "batch_size": [16, 32, 64]}
     cost = 500 if view is _IMAGES else 2

@@ -39,12 +39,12 @@ def classify(trace: Trace, levels: list[Levels], transform: StateTransform, *, m
 
 
 def in_force(levels: list[Levels], trace: Trace) -> list[Levels]:
-    """A log with no clock has the first."""
+    """The levels that apply to a trace. A log with no clock has only the first, as the others start at a time."""
     return levels if trace.clocked else levels[:1]
 
 
 def _bridged(is_in: Bools, signal: Floats, floor: float, longest_dip: float) -> Bools:
-    """With each short dip filled in, if the signal stays above the floor."""
+    """``is_in`` with each short dip filled in, if the signal stays above the floor during it."""
     starts = run_starts(is_in.view(np.int8))
     lengths = np.diff(starts, append=len(signal))
     is_bridged = (lengths <= longest_dip) & (np.minimum.reduceat(signal, starts) > floor)
@@ -53,7 +53,7 @@ def _bridged(is_in: Bools, signal: Floats, floor: float, longest_dip: float) -> 
 
 
 def _confidence(signal: Floats, threshold: float) -> Floats:
-    """A half at the threshold, and near one at half or twice it."""
+    """0.5 at the threshold, rising to nearly 1 at half or twice the threshold."""
     ratio = signal / np.float32(max(threshold, 1e-12))
     nearness = np.minimum(ratio, 1 / ratio.clip(1)).clip(0)
     return np.asarray(1 - np.square(nearness * nearness) / 2)

@@ -94,7 +94,7 @@ def to_table(stretches: Iterable[Stretch]) -> pl.DataFrame:
 
 
 def stage(staging: Staging, group: str, stretches: Iterable[Stretch]) -> Part:
-    """As a part of a dataset."""
+    """Store the stretches as one part of a dataset."""
     rows = to_table(stretches)
     states = rows["labels"].explode().to_numpy()
     return staging.put_table(

@@ -88,7 +88,7 @@ def _with_other_loads(x: Tensor) -> Tensor:
 
 
 class AsTheyAre(Encoder):
-    """For features that need no scaling, (batch, features, steps)."""
+    """Passes on features that need no scaling, (batch, features, steps)."""
 
     def __init__(self, inputs: int, *, labels_per_step: int) -> None:
         super().__init__()

@@ -35,7 +35,7 @@ def coloured(log_magnitudes: Tensor) -> Tensor:
 
 
 def random_changes(batch: Tensor) -> tuple[Tensor, Tensor]:
-    """For ``augment``."""
+    """A random ``change`` and ``amount`` for each example, to pass to ``augment``."""
     return torch.randint(COPIES, (len(batch),), device=batch.device), torch.rand(len(batch), device=batch.device)
 
 

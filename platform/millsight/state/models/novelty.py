@@ -36,7 +36,7 @@ def level_and_roughness(signal: Floats, starts: Ints) -> Floats:
 
 
 def discount(features: Floats, states: Ints, lengths: Ints, envelope: Weights) -> Floats:
-    """1 inside the training range of the predicted state, falling to 0 outside it."""
+    """The factor on each run's confidence: 1 inside its state's training range, and falling to 0 outside it."""
     low, high = envelope["bounds"][:, states.clip(0)]
     place = np.arcsinh(features / envelope["floor"])
     outside = np.maximum(low - place, place - high).clip(0) / _TOLERANCE

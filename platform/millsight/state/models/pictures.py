@@ -76,4 +76,5 @@ class Pictures(View):
 
 
 def _unchanged(signals: Floats) -> Floats:
+    """Append the two numbers that mark each example as the original, and not an augmented copy."""
     return np.pad(signals, ((0, 0), (0, 2)))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from millsight.training.encoder import Encoder
 
 UNTRIED = -2
+"""In place of a state, where a model was not run: there is no data, or it lay outside the ``budget``."""
 CROP_STEPS = 512
 _TILE_STEPS = 16_384
 _WINDOWS_AT_ONCE = 2048
@@ -44,7 +45,7 @@ class Prediction:
 
 
 def likeliest(probabilities: Floats) -> tuple[Ints, Floats]:
-    """Over axis 0. Comparing whole rows is several times faster than ``argmax`` over so short an axis."""
+    """The likeliest state and its probability, over axis 0. It is several times faster than ``argmax`` there."""
     confidence = probabilities.max(0)
     states = np.zeros(confidence.shape, np.int8)
     for code in range(1, len(probabilities)):
@@ -89,7 +90,10 @@ class Signal(View):
         return {"x": np.stack(x), "y": np.stack(y), "id": positions // size}
 
     def classify(self, trace: Trace, info: ModelInfo[Any], classifier: Classifier, *, budget: int | None) -> Prediction:
-        """In tiles that fit the cache. They overlap by the network's reach and start on its stride: no seam shows."""
+        """Classify in tiles that fit the cache.
+
+        They overlap by the network's reach and start on its stride, so no seam shows.
+        """
         from millsight.state.models.encoders import Steps
         from millsight_models.unet import REACH, STRIDE
 

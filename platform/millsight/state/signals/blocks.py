@@ -37,6 +37,8 @@ class FileSpan(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
+    """A span of one track that is worked on in one piece."""
+
     clocked: bool
     start_ns: int
     end_ns: int
@@ -45,15 +47,17 @@ class Block:
     files: list[FileSpan]
     """Where files overlap, the one that starts last is named."""
     labels: list[tuple[int, int, int]]
-    """Start, end and state."""
+    """Each label's start, end and state code."""
 
 
 @dataclass(frozen=True)
 class MachineItem(WorkItem):
+    """A unit of work: some blocks of one machine, and their slices in the same order."""
+
     slices: list[Slice[LogInfo]]
     about: list[Block]
     levels: list[Levels] = field(default_factory=list)
-    """For ``auto``."""
+    """The levels to score with, if the model is ``auto``."""
 
     @property
     def key(self) -> str:
@@ -122,6 +126,7 @@ def _blocks_of(unit: WorkItem) -> Iterator[tuple[Block, list[Slice[LogInfo]]]]:
 def _blocks(
     track: list[Slice[LogInfo]], labels: Labels, transform: StateTransform, since_ns: int, until_ns: int
 ) -> list[tuple[Block, list[Slice[LogInfo]]]]:
+    """The blocks that hold any of a track's readings, each with the slices in it or in its margins."""
     transform = grid_of(track, transform)
     clocked, size, hold_ns = track[0].info.clocked, transform.block_ns, slowest_period_ns(track, transform)
     margin = margin_ns(hold_ns, transform)
@@ -160,6 +165,7 @@ def count_labels_on_data(units: list[WorkItem]) -> int:
 
 
 def conflicts(unit: WorkItem, transform: StateTransform) -> dict[str, str]:
+    """The reason to reject each slice, by its key, that another log of the machine contradicts."""
     reasons: dict[str, str] = {}
     for block, slices in _blocks_of(unit):
         span = {"start_ns": block.start_ns, "end_ns": block.end_ns}
@@ -174,13 +180,14 @@ def grid_of(slices: list[Slice[LogInfo]], transform: StateTransform) -> StateTra
 
 
 def assemble(unit: WorkItem, transform: StateTransform) -> list[Trace]:
-    """On the ``grid_of`` its slices."""
+    """A trace for each of the unit's blocks that has data, on the grid that ``grid_of`` gives."""
     transform = grid_of(unit.slices, transform)
     traces = (_trace(unit.group, block, slices, transform) for block, slices in _blocks_of(unit))
     return [trace for trace in traces if trace]
 
 
 def _trace(machine: str, block: Block, slices: list[Slice[LogInfo]], transform: StateTransform) -> Trace | None:
+    """A block's signal and labels on the grid, with context on both sides. None if it has no data."""
     hold_ns, tick_at = slowest_period_ns(slices, transform), transform.tick_at
     margin, bridge = margin_ns(hold_ns, transform), longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)
     readings = overlaps.join(
@@ -226,4 +233,5 @@ def slowest_period_ns(slices: list[Slice[LogInfo]], transform: StateTransform) -
 
 
 def margin_ns(hold_ns: int, transform: StateTransform) -> int:
+    """How far beyond a block its readings are needed: the context, and a gap that may be bridged into it."""
     return transform.context_ns + longest_bridge_ns(hold_ns, max_gap_s=transform.max_gap_s)

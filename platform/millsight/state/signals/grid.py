@@ -12,6 +12,7 @@ BRIDGED_PERIODS = 2.5
 LATE_PERIODS = 1.75
 """A step longer than this many periods has lost a reading."""
 _OTHER_RATE, _STEADY = 5**0.5, 33
+"""A logger has changed its rate if most of ``_STEADY`` steps in a row differ from its period by this factor."""
 
 
 def typical_period_ns(time_ns: Ints) -> int:

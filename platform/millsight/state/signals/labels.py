@@ -67,7 +67,7 @@ class Labels:
         return sum(len(marks) for marks in (*self._by_machine.values(), *self._by_file.values()))
 
     def mismatch(self, sample: Slice[LogInfo]) -> MillsightError:
-        """Why none of the labels meets any data, as far as one slice shows."""
+        """The error for labels of which none meets any data, with the likely cause as one slice shows it."""
         machine, time = sample.info.machine, np.datetime64(sample.info.first_ns, "ns").astype("datetime64[s]")
         if machine.casefold() in self._by_machine and sample.info.clocked:
             start = np.datetime64(int(self._by_machine[machine.casefold()][:, 0].min()), "ns").astype("datetime64[s]")

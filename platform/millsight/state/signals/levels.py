@@ -40,6 +40,8 @@ _SAMPLED_EVERY, _LEAST_SAMPLES = 7 * SECOND, 64
 
 @dataclass(frozen=True)
 class Levels:
+    """A machine's two thresholds, in the ``unit`` of its signal."""
+
     unit: str
     off_below: float | None
     working_above: float | None
@@ -47,7 +49,7 @@ class Levels:
     resolution: float = 0.0
     """The step in which its meter counts."""
     source: str = "auto"
-    """Or ``user``."""
+    """``auto`` if they were found, or ``user`` if the plant's file set either."""
     provisional: bool = True
     valid_from_ns: int | None = None
 
@@ -73,7 +75,7 @@ class Histogram:
         return Histogram(self.values[inside], self.seconds[inside])
 
     def capped(self, share: float) -> Histogram:
-        """With none below zero or above this quantile."""
+        """The histogram with its readings clipped to between zero and this quantile."""
         return Histogram.of(self.values.clip(0, max(self.quantile(share), 0)), self.seconds)
 
     def mean(self) -> float:
@@ -83,10 +85,11 @@ class Histogram:
         return float(np.quantile(self.values, share, weights=self.seconds, method="inverted_cdf"))
 
     def share(self, low: float = -np.inf, high: float = np.inf) -> float:
-        """Of all the time."""
+        """The share of the time spent above ``low`` and up to ``high``."""
         return float(self.between(low, high).seconds.sum() / self.seconds.sum())
 
     def shares_near(self, levels: Floats) -> Floats:
+        """The share of the time spent within ``_NEAR`` of each level."""
         so_far = np.append(0, np.cumsum(self.seconds)) / self.seconds.sum()
         low, high = (so_far[np.searchsorted(self.values, levels * (1 + side))] for side in (-_NEAR, _NEAR))
         return np.asarray(high - low)
@@ -117,7 +120,7 @@ def find_levels(readings: Histogram, *, unit: str) -> Levels:
 
 
 def _splits(every: Histogram, unit: str, resolution: float) -> Iterator[tuple[float | None, float | None]]:
-    """Pairs of levels, the most trustworthy first: with an idle level between them, and then with none."""
+    """Candidates for ``off_below`` and ``working_above``, best first: with an idle level, and then with none."""
     at_work = float(np.average(every.values, weights=every.seconds * every.values))  # time switched off adds nothing
     most, least = (at_work * share for share in _OFF_SHARES)
     for off_below in () if unit == LOAD else (max(min(most, _MOST_OFF.get(unit, most)), least), least):
@@ -129,7 +132,10 @@ def _splits(every: Histogram, unit: str, resolution: float) -> Iterator[tuple[fl
 
 
 def with_overrides(found: Levels, machine: str, settings: LevelSettings) -> list[Levels]:
-    """In order of time, the first holding from the start. What an override leaves out stays as it was."""
+    """The levels that were found, with the user's ``levels`` setting applied.
+
+    They are in order of time, and the first holds from the start. What an override leaves out stays as it was.
+    """
     named = (each for name, own in settings.levels.items() for each in own if settings.is_machine(name, machine))
     since = [(moment_ns(each.valid_from, settings.timezone) if each.valid_from else 0, each) for each in named]
     levels = [found]
@@ -150,7 +156,10 @@ def otsu(readings: Histogram, *, power: float) -> float:
 
 
 def _below_a_plateau(readings: Histogram, resolution: float) -> float | None:
-    """On a coarse meter, a production machine works at one reading. What lies above that is a start or a heater."""
+    """The threshold for a coarse meter on which the machine works at one reading; None for any other signal.
+
+    What lies above that reading is a start or a heater, and is kept out of the split.
+    """
     level = readings.quantile(0.5)
     below, above = readings.share(high=level * (1 - _NEAR)), readings.share(level * (1 + _NEAR))
     if not _is_coarse(resolution, level) or 1 - below - above < _PLATEAU or below < max(above, _LEAST_IDLE):
@@ -163,7 +172,10 @@ def _is_coarse(resolution: float, level: float) -> bool:
 
 
 def _split(readings: Histogram, resolution: float) -> float | None:
-    """None if there is one level. The cube root keeps a few heavy cuts from drawing the threshold up to themselves."""
+    """The threshold between idling and work, or None if there is one level.
+
+    The cube root keeps a few heavy cuts from drawing the threshold up to themselves.
+    """
     if len(readings.values) < 2:
         return None
     threshold = otsu(readings, power=1 / 3)
@@ -185,6 +197,7 @@ def _split(readings: Histogram, resolution: float) -> float | None:
 
 
 def _has_peak_below(readings: Histogram, threshold: float, *, up_to: float) -> bool:
+    """Whether the histogram shows a steady level under the threshold. See ``_LEAST_PEAK``."""
     tried = np.geomspace(threshold * _OFF_SHARES[1], up_to, 200)
     shares = readings.shares_near(tried)
     shares[0] += readings.share(high=tried[0])  # near zero is one level

@@ -1,4 +1,4 @@
-"""The state task's file scope: each log's readings, cleaned and cut into slices. Nothing here needs the grid's rate."""
+"""Reading one log: its readings, cleaned and cut into slices. Nothing here needs the grid's rate."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -34,13 +34,13 @@ class LogInfo:
     zoned: bool
     unit: str
     varies: bool
-    """Whether the readings of its whole log do."""
+    """Whether its log, taken whole, has more than one value."""
     period_ns: int
     first_ns: int
     last_ns: int
     rows: int
     statuses: list[Status]
-    """Those of its status column, and then ``no_data`` wherever only the energy is known."""
+    """The states in its status column, and then ``no_data`` wherever only the energy is known."""
     faults: list[Fault]
 
     @property
@@ -86,6 +86,7 @@ class LogReader:
 
 
 def _slices(time_ns: Ints, values: Floats) -> Iterator[tuple[tuple[int, int, int], Batch]]:
+    """Cut at long gaps and every so many rows. Gives each slice's first time, last time and rows, and its arrays."""
     for start, stop in pairwise(sorted({*range(0, len(time_ns), _SLICE_ROWS), len(time_ns), *_after(time_ns, DAY)})):
         times = time_ns[start:stop]
         span = int(times[0]), int(times[-1]), len(times)
@@ -98,6 +99,7 @@ def track_name(piece: Slice[LogInfo]) -> str:
 
 
 def times_of(piece: Slice[LogInfo], arrays: Batch) -> Ints:
+    """The times of a slice's readings, which are stored as the steps between them."""
     times: Ints = np.cumsum(arrays["steps_ns"]) + piece.info.first_ns
     return times
 

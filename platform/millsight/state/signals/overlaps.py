@@ -1,4 +1,4 @@
-"""Joining the slices of one track. Where exports overlap, one of them speaks for each stretch of time."""
+"""Joining the slices of one track. Where exports overlap, only one of them is used for each stretch of time."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ def join(slices: list[Slice[LogInfo]], *, start_ns: int, end_ns: int, lone_hold_
 
 
 def any_overlap(slices: list[Slice[LogInfo]]) -> bool:
-    """Of slices in the order of their first readings."""
+    """Whether any slices cover the same time. They must be in the order of their first readings."""
     return any(a.info.last_ns >= b.info.first_ns for a, b in pairwise(slices))
 
 

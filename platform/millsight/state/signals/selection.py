@@ -40,6 +40,7 @@ def moment_ns(text: str, timezone: str | None) -> int:
 
 
 def span_asked(settings: SourceSettings) -> tuple[int | None, int | None]:
+    """``--since`` and ``--until`` in nanoseconds; None for one that was not given."""
     since, until = (moment_ns(text, settings.timezone) if text else None for text in (settings.since, settings.until))
     if since is not None and until is not None and since >= until:
         raise UsageError("--since must be before --until.")
@@ -56,11 +57,12 @@ def bounds_asked(settings: SourceSettings) -> tuple[int, int]:
 
 
 def machines_asked(settings: SourceSettings) -> set[str]:
-    """Their present names, in lower case. Empty for all machines."""
+    """The present names, in lower case, of the machines that ``--machine`` chose. Empty for all machines."""
     return {settings.machine_named(name).casefold() for name in settings.machine}
 
 
 def with_present_names(slices: list[Slice[LogInfo]], settings: SourceSettings) -> list[Slice[LogInfo]]:
+    """The slices with ``aliases`` applied to their machines."""
     names = {name: settings.machine_named(name) for name in {piece.info.machine for piece in slices}}
     return [
         piece
@@ -90,7 +92,7 @@ def left_in_part(slices: list[Slice[LogInfo]], settings: SourceSettings) -> set[
 
 
 def copies(slices: list[Slice[LogInfo]], is_labelled: Callable[[str], bool]) -> set[str]:
-    """Of files with no clock that hold the same readings of a machine, all but one. Time cannot tell those apart."""
+    """The files with no clock that repeat another's readings. Of each such set, labelled files or else one remain."""
     contents, files = defaultdict(list), defaultdict(list)
     for piece in slices:
         if not piece.info.clocked:
@@ -125,7 +127,7 @@ def files_asked(
 
 
 def settle(slices: list[Slice[LogInfo]], settings: PreprocessSettings) -> StateTransform:
-    """The commonest unit, and the rate of the slowest machine, so that all of them look alike on the grid."""
+    """A new dataset's transform: the commonest unit, and the slowest machine's rate, so that all look alike."""
     unit = Counter(piece.info.electrical_unit for piece in slices).most_common(1)[0][0]
     periods = defaultdict(list)
     for piece in slices:
@@ -166,7 +168,7 @@ def fitting(
 def _misfit(
     slices: list[Slice[LogInfo]], transform: StateTransform, settings: SourceSettings, needed_by: str, usual: LogInfo
 ) -> str:
-    """``usual`` is a slice like most of this machine's."""
+    """Why one machine's slices of a file cannot be used, or "". ``usual`` is like most of that machine's slices."""
     info = slices[0].info
     rate_hz = max((SECOND / period for piece in slices if (period := piece.info.period_ns)), default=0)
     if conflict := next(filter(None, (piece.conflict for piece in slices)), None):

@@ -50,6 +50,7 @@ class Spans:
         return ~(~self | ~other)
 
     def widened(self, by: int, *, to_multiples_of: int = 1) -> Spans:
+        """With ``by`` added at both ends of each span, which are then rounded outwards."""
         step = to_multiples_of
         return Spans.of((self.starts - by) // step * step, -(-(self.ends + by) // step) * step)
 
@@ -69,5 +70,6 @@ class Spans:
         return pieces.with_columns(start_ns=start, end_ns=end, integral=pl.col("integral") * share)
 
     def _reached(self, starts: ArrayLike, ends: ArrayLike) -> tuple[Ints, Ints]:
+        """For each of some other spans, the range of positions of those here that it shares time with."""
         starts, ends = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
         return np.searchsorted(self.ends, starts, side="right"), np.searchsorted(self.starts, ends)

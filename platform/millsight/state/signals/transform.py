@@ -33,8 +33,14 @@ def precision_for(period: float) -> int:
 
 
 class StateTransform(Checked):
+    """How logs become samples. Datasets and models store it.
+
+    It counts time in three sizes. A *tick* is one sample of the grid, a *beat* the ticks that share one label of a
+    sequence network, and a *step* the beats that make one position of that network's input.
+    """
+
     rate_hz: float
-    """Of the grid. Tick k begins k periods after the Unix epoch, or after the start of a file with no clock."""
+    """The grid's rate. Tick k begins k periods after the Unix epoch, or after the start of a file with no clock."""
     unit: str
     max_gap_s: float
     window: int
@@ -52,10 +58,11 @@ class StateTransform(Checked):
     own_rates_hz: tuple[float, float] | None = None
     """If set, each machine keeps its own unit, and its own rate as far as that lies between these."""
     context_s: float = 0
-    """The least that ``context`` spans."""
+    """A lower bound on ``context``, in seconds."""
 
     @classmethod
     def derive(cls, settings: PreprocessSettings, *, rate_hz: float, unit: str) -> Self:
+        """The transform for a grid of this rate, with defaults for the sizes that the settings leave open."""
         if (settings.cutoff_hz or 0) >= rate_hz / 2:
             raise UsageError(f"cutoff_hz must be below half of the sample rate, which is {rate_hz:g} Hz.")
         if not 16 <= (window := settings.window or 2 ** min(max(round(math.log2(3.2 * rate_hz)), 5), 8)) <= 8192:
@@ -77,7 +84,7 @@ class StateTransform(Checked):
         )
 
     def for_logs(self, period_ns: int, unit: str) -> Self:
-        """Itself, unless each machine keeps its own rate and unit."""
+        """The transform for one machine's logs. It differs from this one only if ``own_rates_hz`` is set."""
         if not self.own_rates_hz:
             return self
         slowest, fastest = self.own_rates_hz
@@ -89,7 +96,7 @@ class StateTransform(Checked):
 
     @property
     def beat(self) -> int:
-        """Ticks to one label of the fast model, which gives about twenty a second at most."""
+        """Ticks in a beat. There are about twenty beats a second at most."""
         return max(1, round(self.rate_hz / 20))
 
     @property
@@ -98,12 +105,12 @@ class StateTransform(Checked):
 
     @property
     def step(self) -> int:
-        """Ticks to one position of the fast model: about a quarter of a second."""
+        """Ticks in a step, which is about a quarter of a second."""
         return self.beat * self.beats_per_step
 
     @property
     def context(self) -> int:
-        """In ticks."""
+        """How many ticks of signal are kept on each side of a block, for a model to look at."""
         return max(CONTEXT_STEPS * self.step, self.window + self.taps, round(self.context_s * self.rate_hz))
 
     @property

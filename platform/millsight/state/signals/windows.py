@@ -11,7 +11,7 @@ from millsight.state.signals.trace import Trace
 from millsight.state.signals.transform import StateTransform, kept_times
 
 STORED_PER_STATE = 400
-"""In each block of each machine."""
+"""The most scalograms of one state that are stored for a block."""
 
 
 @dataclass(frozen=True)
