@@ -2,9 +2,8 @@
 
 import base64
 import gzip
-from collections.abc import Buffer
 
 
-def compressed(content: Buffer, *, level: int) -> str:
+def compressed(content: bytes | bytearray, *, level: int) -> str:
     """Gzipped at this ``level``, and then as Base64."""
     return base64.b64encode(gzip.compress(content, level, mtime=0)).decode()
