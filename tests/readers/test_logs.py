@@ -374,3 +374,12 @@ def test_describe(write):
     assert (entries["column"], entries["rate"], entries["range"]) == ("p_kw", "1 Hz", "1500 to 1500")
     assert entries["span"] == "2024-03-09 16:00:00 to 2024-03-09 16:01:41 UTC"
     assert entries["gaps"] == "1 over 5 periods, the longest 91 s"
+
+
+def test_describe_heeds_exclude(write):
+    log = write(table("date_time,ts,power_w", [f"01/02/2024 10:00:0{s},{1710000000 + s},5" for s in range(9)]))
+    entries = describe(log, LogOptions(exclude=("date_time",)))
+    assert (entries["time"], entries.get("problem")) == ("ts: seconds since 1970", None)
+    cut = write(table("force,dead", [f"{s},0" for s in range(9)]))
+    entries = describe(cut, LogOptions(exclude=("dead",)))
+    assert (entries["channels"], entries.get("problem")) == ("force", None)

@@ -10,12 +10,13 @@ import pytest
 
 from millsight.readers import LogOptions, logs, read_log, split_log, streams
 from millsight.readers.sources import list_source
+from millsight.readers.statuses import read_statuses
 
 SPELLINGS = [datetime.isoformat, datetime.timestamp, lambda time: f"{time:%d.%m.%Y %H:%M:%S.%f}"]
 
 
-def gathered(file, pieces):
-    stretches = [x for piece in pieces for x in read_log(file, LogOptions(), piece)]
+def gathered(file, pieces, **options):
+    stretches = [x for piece in pieces for x in read_log(file, LogOptions(**options), piece)]
     rows = [(x.machine, *row) for x in stretches for row in zip(x.time_ns.tolist(), x.values.tolist(), strict=True)]
     return sorted(rows), sum((Counter(x.counts) for x in stretches), Counter())
 
@@ -64,3 +65,27 @@ def test_pieces_of_a_remote_file(write):
     fsspec.filesystem("memory").pipe_file("/pieces-test/m1/log.csv", Path(local.url).read_bytes())
     (remote,) = list_source("memory://pieces-test")
     assert gathered(remote, [(0, 70_000), (70_000, remote.size)]) == gathered(local, [None])
+
+
+@pytest.mark.parametrize(
+    ("clock", "options"),
+    [
+        ("time", {"time_column": "elapsed_s"}),
+        ("time", {"exclude": ("time", "elapsed_s"), "rate_hz": 1}),
+        ("last_changed", {}),
+    ],
+)
+def test_pieces_add_up_where_each_row_rests_on_others(write, monkeypatch, clock, options):
+    rows = (f"2024-03-14T12:{i // 5:02}:{i % 5}0Z,{i},{500 + i // 2}\n" for i in range(300))
+    file = write(f"{clock},elapsed_s,power_w\n" + "".join(rows))
+    monkeypatch.setattr(logs, "PIECE_BYTES", 3000)
+    assert len(pieces := split_log(file)) > 1
+    assert gathered(file, pieces, **options) == gathered(file, [None], **options)
+
+
+def test_the_piece_that_reads_a_whole_counter_has_all_its_statuses(write, monkeypatch):
+    rows = (f"{1710000000 + i},{i},{'idle' if i < 250 else 'working'}\n" for i in range(300))
+    file = write("time,energy_wh,status\n" + "".join(rows))
+    monkeypatch.setattr(logs, "PIECE_BYTES", 2000)
+    first, *others = (read_statuses(file, LogOptions(), piece, column="status") for piece in split_log(file))
+    assert (first["m1"].states, others) == (["idle", "working"], [{}, {}])

@@ -1,7 +1,9 @@
 """The one reader of users' files: cuts, power logs, labels and small tables.
 
-A file's head is sniffed into a plan (``layout``, ``clock``, ``quantities``), which Polars and Arrow execute
-(``cells``). Bad content raises ``UnusableFileError``, or ``MillsightError`` for labels; storage errors pass through.
+A file's head is sniffed into a ``layout``, by which Polars and Arrow read its ``cells``. A log also gets a ``plan``,
+and its rows then pass through a ``timeline`` and a ``meter``.
+
+Bad content raises ``UnusableFileError``, or ``MillsightError`` for labels; storage errors pass through.
 """
 
 from millsight.readers.counts import Counts

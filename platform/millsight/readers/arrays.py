@@ -68,7 +68,7 @@ def _hdf5(stream: IO[bytes]) -> dict[str, Any]:
 
 
 def _wav(stream: IO[bytes]) -> dict[str, Any]:
-    """As shares of full scale, whatever the depth."""
+    """The samples as shares of full scale, whatever their bit depth."""
     from scipy.io import wavfile
 
     with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):

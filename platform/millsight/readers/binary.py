@@ -1,4 +1,4 @@
-"""Files that are no delimited text, through their own libraries."""
+"""Read the formats that are not delimited text, through their own libraries."""
 
 import errno
 import io

@@ -11,13 +11,13 @@ from millsight.config.checking import split_names
 from millsight.errors import UnusableFileError
 from millsight.readers import dates, names
 from millsight.readers.cells import Wanted
+from millsight.readers.durations import DAY, MINUTE, SECOND
 from millsight.readers.layout import Layout, as_text
 from millsight.readers.numbers import to_numbers
 from millsight.readers.options import DateOrder
 from millsight.timezones import zone_named
 
 EARLIEST_NS, LATEST_NS = (int(np.datetime64(year, "ns").astype(np.int64)) for year in ("1990", "2100"))
-DAY_NS = 86_400 * 10**9
 
 _TIME_OF_DAY = r"^\s*(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([AaPp])\.?[Mm]\.?)?\s*$"
 _STARTS_WITH_TIME = re.compile(r"^\d{1,2}:\d\d")
@@ -30,7 +30,7 @@ _OFFSET = re.compile(
 _ZONE = re.compile(r"[A-Z][a-z]+(?:/[A-Z][\w-]+)+")
 _EPOCH_UNITS = {"seconds": 1e9, "milliseconds": 1e6, "microseconds": 1e3, "nanoseconds": 1.0}
 _ELAPSED_UNITS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "milliseconds": 1e6, "min": 6e10, "minutes": 6e10}
-_ELAPSED_UNITS |= {"msec": 1e6, "h": 3.6e12, "hours": 3.6e12, "d": DAY_NS, "days": DAY_NS}
+_ELAPSED_UNITS |= {"msec": 1e6, "h": 3.6e12, "hours": 3.6e12, "d": DAY, "days": DAY}
 _ELAPSED_UNITS |= dict.fromkeys(("s", "sec", "secs", "seconds"), 1e9)
 _SPREADSHEET_EPOCH_DAYS = 25_569
 
@@ -45,9 +45,9 @@ class Clock:
     tick_ns: float = 1.0
     """What one unit of a numeric column is worth."""
     offset_ns: int | None = None
-    """From UTC, where the header states it."""
+    """The offset from UTC, where the header states it."""
     zone: str | None = None
-    """Where the header names one."""
+    """The time zone, where the header names one."""
 
     @property
     def is_absolute(self) -> bool:
@@ -105,7 +105,7 @@ def read_times(frame: pl.DataFrame, layout: Layout, clock: Clock, order: DateOrd
         times = pl.DataFrame({"ns": ns}).with_columns(zoned=clock.kind != "serial")
     if clock.millisecond is not None:
         extra = to_ns(frame[layout.names[clock.millisecond]], 1e6)
-        times = times.with_columns(ns=pl.col("ns") // 10**9 * 10**9 + extra)
+        times = times.with_columns(ns=pl.col("ns") // SECOND * SECOND + extra)
     if clock.offset_ns is None:
         return times
     return times.with_columns(ns=pl.when("zoned").then("ns").otherwise(pl.col("ns") - clock.offset_ns), zoned=True)
@@ -121,7 +121,7 @@ def to_ns(ticks: pl.Series, tick_ns: float, *, kind: str = "elapsed") -> pl.Seri
 
 def is_serial_date(value: float) -> bool:
     """Whether a number is a date between 1990 and 2100 in a spreadsheet's count of days."""
-    return EARLIEST_NS <= (value - _SPREADSHEET_EPOCH_DAYS) * DAY_NS < LATEST_NS
+    return EARLIEST_NS <= (value - _SPREADSHEET_EPOCH_DAYS) * DAY < LATEST_NS
 
 
 def epoch_unit(value: float) -> tuple[str, float] | None:
@@ -145,16 +145,16 @@ def _is_zone(name: str) -> bool:
 
 
 def _stated_offset(layout: Layout, position: int) -> int | None:
-    """As in ``time_utc`` or ``Date Time, GMT+01:00``."""
+    """The offset from UTC that a title states, as in ``time_utc`` or ``Date Time, GMT+01:00``."""
     titles = (layout.titles or layout.names)[position], layout.units[position]
     if stated := next(filter(None, map(_OFFSET.search, titles)), None):
         minutes = 60 * int(stated["hours"] or 0) + int(stated["minutes"] or 0)
-        return (-1 if stated["sign"] == "-" else 1) * minutes * 60 * 10**9
+        return (-1 if stated["sign"] == "-" else 1) * minutes * MINUTE
     return None
 
 
 def _is_millisecond(layout: Layout, position: int) -> bool:
-    """A part of a second, rather than a count of milliseconds that runs on."""
+    """Whether a column is a part of a second, rather than a count of milliseconds that runs on."""
     is_named = names.MILLISECOND.fullmatch(layout.names[position])
     return bool(is_named) and all(len(re.split("[.,]", cell)[0]) <= 3 for cell in layout.sample(position))
 
@@ -195,7 +195,7 @@ def _numeric(layout: Layout, position: int) -> Clock | None:
     if not stated and is_serial_date(typical):
         step_s = 86_400 * float(np.median(np.abs(steps[steps != 0]))) if steps.any() else 0
         if "dat" in name or (0.5 < step_s < 61 and abs(step_s - round(step_s)) < 0.01):
-            return Clock("serial", "a spreadsheet's days since 1900", (position,), tick_ns=DAY_NS)
+            return Clock("serial", "a spreadsheet's days since 1900", (position,), tick_ns=DAY)
         if step_s <= 3601:
             raise UnusableFileError(
                 f"{cells[0]} in column {name} could be seconds or a spreadsheet's date; "

@@ -14,22 +14,16 @@ from millsight.readers.labels import is_event_log, read_state_labels
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.logs import Readings, execute
 from millsight.readers.options import LogOptions
-from millsight.readers.plan import (
-    ends_then_whole,
-    find_date_order,
-    is_seekable,
-    log_quantity,
-    plan_log,
-    plan_values,
-    probes,
-)
+from millsight.readers.planning import completed, log_quantity, plan_values
+from millsight.readers.probing import ends_then_whole, find_date_order, is_seekable, probes
+from millsight.readers.selecting import without_columns
 from millsight.readers.sources import SourceFile
 from millsight.readers.wear import WearColumns, WearTable
 from millsight.vocabulary import in_order
 
 Entries = Iterator[tuple[str, str]]
 
-_WHOLE_BYTES = 24 * limits.MB
+_SMALL_BYTES = 24 * limits.MB
 _SAMPLE_BYTES = 4 * limits.MB
 _GAP_PERIODS = 5
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -62,7 +56,9 @@ def _layout(layout: Layout) -> Entries:
 
 
 def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
-    columns = set(layout.names)
+    columns, is_small = set(layout.names), _is_small(file, layout)
+    kept = without_columns(layout, options.exclude)
+    is_of_cuts = not columns.isdisjoint(("cut", "wear_um", "wear_mm"))
     if "state" in columns and (columns & {"start", "start_s", "start_time"} or is_event_log(layout.names)):
         yield "kind", "state labels"
         labels = read_state_labels(
@@ -70,33 +66,30 @@ def _content(file: SourceFile, layout: Layout, options: LogOptions) -> Entries:
         )
         counts = Counter(labels["state"])
         yield "rows", f"{len(labels):,}"
-        yield (
-            "states",
-            ", ".join(f"{state} {counts[state]:,}" for state in in_order(counts)),
-        )
-    elif "cut" in columns or columns & {"wear_um", "wear_mm"} or ("tool" in columns and _has_wear(file, layout)):
-        yield from _wear_table(file, layout)
-    elif _is_log(layout, clock := find_clock(layout, options.time_column), options):
+        yield "states", ", ".join(f"{state} {counts[state]:,}" for state in in_order(counts))
+    elif is_of_cuts and not is_small:
+        yield "kind", "table"
+    elif (
+        is_small
+        and (is_of_cuts or "tool" in columns)
+        and ((table := WearTable.read(file, WearColumns(exclude=options.exclude))).wear_columns or is_of_cuts)
+    ):
+        yield from _wear_table(table)
+    elif _is_log(kept, clock := find_clock(kept, options.time_column), options):
         yield "kind", "log"
         yield from _log(file, layout, clock, options)
     else:
         yield "kind", "cut" if clock else "cut, or a log if given --rate"
-        yield "channels", names.listed(list(find_channels(layout, options.columns).values()))
-        if _is_small(file, layout):
-            yield from _counts(Counter(read_cut(file, columns=options.columns).counts))
+        channels = list(find_channels(layout, options.columns).values())
+        unwanted = names.present(options.exclude, channels)
+        yield "channels", names.listed([name for name in channels if name not in unwanted])
+        if is_small:
+            yield from _counts(Counter(read_cut(file, columns=options.columns, exclude=options.exclude).counts))
         else:
             yield "sampled", "only the head was read"
 
 
-def _has_wear(file: SourceFile, layout: Layout) -> bool:
-    return _is_small(file, layout) and bool(WearTable.read(file, WearColumns()).wear_columns)
-
-
-def _wear_table(file: SourceFile, layout: Layout) -> Entries:
-    if not _is_small(file, layout):
-        yield "kind", "table"
-        return
-    table = WearTable.read(file, WearColumns())
+def _wear_table(table: WearTable) -> Entries:
     yield "kind", "wear labels" if table.wear_columns and not table.other_columns else "table"
     measured = f", of which {table.labels()['wear_um'].count():,} measured" if table.wear_columns else ""
     yield "rows", f"{len(table.cells):,}{measured}"
@@ -105,7 +98,7 @@ def _wear_table(file: SourceFile, layout: Layout) -> Entries:
 
 
 def _is_small(file: SourceFile, layout: Layout) -> bool:
-    return file.size * (1 if layout.format == "text" and layout.compression in ("", "zip") else 4) <= _WHOLE_BYTES
+    return file.size * (1 if layout.format == "text" and layout.compression in ("", "zip") else 4) <= _SMALL_BYTES
 
 
 def _is_log(layout: Layout, clock: Clock | None, options: LogOptions) -> bool:
@@ -121,7 +114,8 @@ def _is_log(layout: Layout, clock: Clock | None, options: LogOptions) -> bool:
 def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOptions) -> Entries:
     used = " + ".join(layout.names[at] for at in clock.wanted) if clock else ""
     yield "time", f"{used}: {clock.description}" if clock else "none; rows are evenly spaced at --rate"
-    quantity = plan_values(file, layout, options).quantity
+    plan = plan_values(file, layout, options)
+    quantity = plan.quantity
     yield "column", quantity.column
     scales = {scale for scale in quantity.scales.values() if scale != 1 and quantity.unit == "W"}
     yield "unit", _UNITS[quantity.unit] + "".join(f" (the file's numbers × {scale:g})" for scale in scales)
@@ -130,7 +124,7 @@ def _log(file: SourceFile, layout: Layout, clock: Clock | None, options: LogOpti
     if clock and (order := options.date_order or find_date_order(file, layout, clock, pieces, blocks=blocks)):
         yield "date order", order
         options = replace(options, date_order=order)
-    plan = plan_log(file, layout, options)
+    plan = completed(plan, options)
     if is_small:
         stretches = list(execute(plan, options, None))
     elif is_seekable(layout) and clock and clock.is_absolute:

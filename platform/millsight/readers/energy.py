@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from millsight.arrays import Bools, Floats, Ints
+from millsight.readers.durations import BRIDGED_PERIODS, HOUR, SECOND
 from millsight.readers.holding import repeated
 from millsight.readers.sensors import resolution
 
-_SECOND = 10**9
-_LONGEST_SEEN_NS = 3600 * _SECOND
+_LONGEST_SEEN_NS = HOUR
 """Over a longer interval the energy is known, and the states are not."""
 _SMOOTHED = 16
 """A coarse counter is read once it has advanced by this many rows and steps together."""
 _LONGEST_DROPOUT = 100_000
-"""In rows."""
+"""The most rows for which a counter may read too low before it leaps back."""
 
 
 @dataclass(frozen=True)
@@ -36,19 +36,19 @@ def power_of(time_ns: Ints, joules: Floats, tally: Counter[str], *, form: str | 
         tally["rows_counter_reset"] += int((~sound).sum())
         time_ns, total = time_ns[sound], _running_total(joules[sound], tally)
         steps = np.diff(time_ns)
-        is_unseen = (steps > 2.5 * usual) | (steps > _LONGEST_SEEN_NS)
+        is_unseen = (steps > BRIDGED_PERIODS * usual) | (steps > _LONGEST_SEEN_NS)
         knots = _knots(total, resolution(joules / 3600) * 3600, is_unseen)
-        watts = np.diff(np.interp(time_ns - time_ns[0], time_ns[knots] - time_ns[0], total[knots])) / steps * _SECOND
+        watts = np.diff(np.interp(time_ns - time_ns[0], time_ns[knots] - time_ns[0], total[knots])) / steps * SECOND
         time_ns = time_ns[:-1]
     else:  # a row that is missing takes its energy with it
         steps = np.append(np.where(steps > 1.5 * usual, usual, steps), usual)
-        watts, is_unseen = joules / steps * _SECOND, steps > _LONGEST_SEEN_NS
+        watts, is_unseen = joules / steps * SECOND, steps > _LONGEST_SEEN_NS
     unseen = np.column_stack([time_ns, time_ns + steps])[is_unseen]
     return Power(*repeated(time_ns, watts, steps, min(usual, _LONGEST_SEEN_NS)), unseen, is_counter)
 
 
 def _is_per_interval(joules: Floats) -> bool:
-    """Such values fall as often and as far as they rise."""
+    """Whether the values fall about as often and as far as they rise, as a running total never does."""
     changes = np.diff(joules)
     falls, rises = -changes[changes < 0], changes[changes > 0]
     is_often = len(falls) >= max(1, 0.2 * (len(falls) + len(rises)))
@@ -86,7 +86,7 @@ def _sound(joules: Floats) -> Bools:
 
 
 def _running_total(joules: Floats, tally: Counter[str]) -> Floats:
-    """From zero, carried across resets and roll-overs. A small fall is made up before anything more counts."""
+    """The total from zero, across resets and roll-overs. A small fall is made up before anything more counts."""
     rises = np.diff(joules)
     if len(resets := _large_falls(joules)):
         plausible, nearby = 2 * rises.max(), np.maximum(rises[resets - 1], rises[(resets + 1) % len(rises)])

@@ -8,17 +8,18 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Bools, Floats, Ints
+from millsight.readers.durations import MINUTE
 from millsight.readers.layout import Layout
 from millsight.readers.numbers import to_numbers
 from millsight.readers.sensors import LEAST_ON
 
 _GLITCH = 30
-"""Times the highest level that a machine keeps up. A motor's inrush is about ten."""
+"""A glitch is this many times the highest level that a machine keeps up. A motor's inrush is about ten."""
 _LEAST_GLITCH = {"W": 20_000.0, "A": 500.0}
 _SUSTAINED_ROWS = 5
 _FULL_REGISTERS = (6.5535, 3.2767, 4.294967295, 2.147483647)
 """The digits of 16 or 32 bits that are all set."""
-_STUCK_NS, _STUCK_ROWS = 1800 * 10**9, 60
+_STUCK_NS, _STUCK_ROWS = 30 * MINUTE, 60
 _VOLTS = re.compile(r"(?:^|_)(?:voltage|volts?|spannung|[uv](?:rms)?l?[123]?n?)(?:_|$)")
 _AMPERES = re.compile(r"(?:^|_)(?:current|amps?|strom|i(?:rms)?l?[123]?)(?:_|$)")
 
@@ -49,7 +50,7 @@ def glitches(time_ns: Ints, values: Floats, unit: str) -> Bools:
 
 
 def is_reversed(values: Floats, unit: str) -> bool:
-    """Braking gives back a few per cent at most."""
+    """Whether the readings are nearly all negative, as from a reversed clamp. Braking gives back a few per cent."""
     some = values[:: 1 + len(values) // 4096]
     return bool(unit in LEAST_ON and some.min() < -LEAST_ON[unit] and -some.sum() > 0.9 * np.abs(some).sum())
 

@@ -1,4 +1,4 @@
-"""Tables in memory as sources: each is written to a passing Parquet file, and so read as any other file is."""
+"""Tables in memory as sources: each is written to a temporary Parquet file, and so read as any other file is."""
 
 import sys
 from collections.abc import Iterator

@@ -3,13 +3,13 @@
 import numpy as np
 
 from millsight.arrays import Floats, Ints
+from millsight.readers.durations import BRIDGED_PERIODS, DAY, LATE_PERIODS, MINUTE, SECOND
 from millsight.readers.sensors import resolution
 
-_SECOND = 10**9
-LONGEST_HOLD_NS = 7 * 86_400 * _SECOND
+_LONGEST_HOLD_NS = 7 * DAY
 _JUDGED_ROWS = 2**16
 _LONGEST_PAUSE = 10
-"""In periods."""
+"""The longest pause that is filled, in periods."""
 
 
 def repeated(time_ns: Ints, values: Floats, lasts_ns: Ints, period_ns: int) -> tuple[Ints, Floats]:
@@ -22,7 +22,9 @@ def repeated(time_ns: Ints, values: Floats, lasts_ns: Ints, period_ns: int) -> t
 
 
 def is_on_change(time_ns: Ints, values: Floats) -> bool:
-    """Such a log never repeats a value. Either its meter is too coarse for that to be chance, or its steps vary widely
+    """Whether a log has a row only when its value changes.
+
+    Such a log never repeats a value. Either its meter is too coarse for that to be chance, or its steps vary widely
     and its changes have a floor: the logger's dead band.
     """
     steps = np.diff(time_ns[:_JUDGED_ROWS])
@@ -43,18 +45,18 @@ def held_until_changed(time_ns: Ints, values: Floats, breaks_ns: Ints) -> tuple[
     """Each value lasts until the next row, or the next break in the log. Also gives the time that this adds."""
     ends = np.sort(np.concatenate([time_ns, breaks_ns]))
     lasts = np.append(ends, time_ns[-1])[ends.searchsorted(time_ns, "right")] - time_ns
-    period = int(np.quantile(lasts[lasts > 0], 0.25).clip(_SECOND, 60 * _SECOND)) if lasts.max() > 0 else _SECOND
-    lasts = np.where(lasts > LONGEST_HOLD_NS, 0, lasts.clip(0))
+    period = int(np.quantile(lasts[lasts > 0], 0.25).clip(SECOND, MINUTE)) if lasts.max() > 0 else SECOND
+    lasts = np.where(lasts > _LONGEST_HOLD_NS, 0, lasts.clip(0))
     return *repeated(time_ns, values, lasts, period), int((lasts - period).clip(0).sum())
 
 
 def held_through_pauses(time_ns: Ints, values: Floats, period_ns: int) -> tuple[Ints, Floats]:
-    """For a logger that keeps no steady beat, such as a polled meter. A steady one's gaps are outages."""
-    if period_ns < _SECOND:
+    """Fill the short pauses of a logger with an uneven period, such as a polled meter. A steady one's are outages."""
+    if period_ns < SECOND:
         return time_ns, values
     steps = np.diff(time_ns, append=time_ns[-1]) / period_ns
-    usual = steps[:_JUDGED_ROWS][steps[:_JUDGED_ROWS] < 1.75]
+    usual = steps[:_JUDGED_ROWS][steps[:_JUDGED_ROWS] < LATE_PERIODS]
     if np.mean(np.abs(usual - 1) < 0.1) > 0.7:
         return time_ns, values
-    is_pause = (steps > 2.5) & (steps <= _LONGEST_PAUSE)
+    is_pause = (steps > BRIDGED_PERIODS) & (steps <= _LONGEST_PAUSE)
     return repeated(time_ns, values, (steps * is_pause * period_ns).astype(np.int64), period_ns)

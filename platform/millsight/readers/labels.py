@@ -7,6 +7,7 @@ import polars as pl
 
 from millsight.errors import UnusableFileError
 from millsight.readers import clock, dates, names, zones
+from millsight.readers.durations import DAY
 from millsight.readers.label_tables import (
     check_no_rivals,
     naming,
@@ -132,7 +133,7 @@ def _read(file: SourceFile) -> tuple[Layout, pl.DataFrame]:
 
 
 def _states(texts: pl.Series, state_map: Mapping[str, str]) -> pl.Series:
-    """Null for ``no_data``."""
+    """Each row's state by its usual name, or null for ``no_data``."""
     refuse(texts.is_null(), "has no state")
     states = {}
     for text in texts.unique(maintain_order=True):
@@ -159,7 +160,7 @@ def _instants(table: pl.DataFrame, options: LogOptions) -> dict[str, pl.Series]:
         ns = clock.to_ns(numbers, epoch[1], kind="epoch")
         times = times.select(ns=pl.coalesce(ns, "ns"), zoned=pl.col("zoned") | ns.is_not_null())
     elif numbers.count() and clock.is_serial_date(numbers.drop_nulls()[0]):
-        times = times.with_columns(ns=pl.coalesce(clock.to_ns(numbers, clock.DAY_NS, kind="serial"), "ns"))
+        times = times.with_columns(ns=pl.coalesce(clock.to_ns(numbers, DAY, kind="serial"), "ns"))
     is_bad = texts.is_not_null() & ~times["ns"].is_between(clock.EARLIEST_NS, clock.LATEST_NS).fill_null(False)
     if is_bad.any():
         at = is_bad.arg_true()[0]

@@ -17,7 +17,9 @@ from millsight.readers.faults import Fault
 from millsight.readers.layout import HEAD_BYTES, sniff
 from millsight.readers.meter import Meter, Stretch
 from millsight.readers.options import LogOptions
-from millsight.readers.plan import Plan, is_seekable, plan_log
+from millsight.readers.plan import Plan
+from millsight.readers.planning import plan_log
+from millsight.readers.probing import is_seekable
 from millsight.readers.sources import SourceFile
 from millsight.readers.streams import Piece
 from millsight.readers.tags import tag_columns
@@ -79,23 +81,30 @@ def read_log(file: SourceFile, options: LogOptions, piece: Piece | None = None) 
     A piece in which no row is readable gives one empty ``Readings``, to carry its counts.
     """
     plan = plan_log(file, sniff(file), options)
-    if piece and options.on_change is None:
+    if piece and not is_divisible(plan, options):
+        yield from () if piece[0] else execute(plan, options, None)
+    else:
+        yield from execute(plan, replace(options, on_change=False) if piece else options, piece)
+
+
+def is_divisible(plan: Plan, options: LogOptions) -> bool:
+    """Whether each piece can be read alone. If not, the first piece stands for the whole log and the rest are empty.
+
+    Elapsed time counts from the first row. A counter of energy, or a log written on change, needs each next row.
+    """
+    if not (plan.clock and plan.clock.is_absolute) or plan.quantity.unit == "J":
+        return False
+    if (is_on_change := _stated_on_change(plan, options)) is None:
         head = Timeline(plan, options, (0, 1 if plan.layout.format == "Parquet" else HEAD_BYTES))
-        options = replace(options, on_change=_seems_on_change(list(_whole_if_needed(head, True))))
-    if piece and (plan.quantity.unit == "J" or options.on_change):  # Each reading needs the next, wherever that lies.
-        if piece[0]:
-            return
-        piece = None
-    yield from execute(plan, options, piece)
+        is_on_change = _seems_on_change(list(_whole_if_needed(head, True)))
+    return not is_on_change
 
 
 def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: bool = False) -> Iterator[Readings]:
     """Follow a plan. A sample reads no other part of the file, and only the first block of the whole."""
     timeline = Timeline(plan, options, piece, is_sample)
     tally, quantity = timeline.tally, plan.quantity
-    is_on_change = options.on_change
-    if is_on_change is None and plan.clock and plan.layout.names[plan.clock.columns[0]] == "last_changed":
-        is_on_change = True
+    is_on_change = _stated_on_change(plan, options)
     meters: dict[str, Meter] = defaultdict(
         lambda: Meter(quantity.column, quantity.unit, is_on_change, options.energy, tally)
     )
@@ -138,6 +147,13 @@ def execute(plan: Plan, options: LogOptions, piece: Piece | None, *, is_sample: 
         )
     else:
         raise UnusableFileError(_why_empty(plan, tally))
+
+
+def _stated_on_change(plan: Plan, options: LogOptions) -> bool | None:
+    """Whether the options, or the name of its clock, say that the log is written on change. None if neither does."""
+    if options.on_change is None and plan.clock and plan.layout.names[plan.clock.columns[0]] == "last_changed":
+        return True
+    return options.on_change
 
 
 def _seems_on_change(blocks: list[Series]) -> bool:

@@ -24,7 +24,7 @@ class Stretch:
 
 @dataclass
 class Meter:
-    """It remembers what one block of rows means for the next."""
+    """Checks one machine's rows block by block, and remembers what one block means for the next."""
 
     column: str
     unit: str

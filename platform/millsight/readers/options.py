@@ -5,7 +5,7 @@ from typing import Literal
 
 from millsight.config.settings import InspectSettings
 from millsight.errors import UsageError
-from millsight.readers.quantities import UNITS, unit_named
+from millsight.readers.units import UNITS, unit_named
 
 type DateOrder = Literal["day-first", "month-first"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")

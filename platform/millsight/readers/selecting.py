@@ -8,14 +8,14 @@ import polars as pl
 
 from millsight.readers import names
 from millsight.readers.layout import Layout
-from millsight.readers.quantities import unit_named
+from millsight.readers.units import unit_named
 
 _QUALITY = re.compile(r"(?:data_?|opc_?)?quality(?:_?code)?|validity|qualitat|qualität")
 _BAD = r"(?i)^\s*(?:bad|uncertain|invalid|false|stale|error|questionable)"
 
 
 def without_columns(layout: Layout, excluded: Sequence[str]) -> Layout:
-    """A name that is no column's may be a tag's or a machine's, or in another file."""
+    """Hide the excluded columns. An unknown name is no error: it may be a tag, a machine, or another file's column."""
     keys = set(map(names.normalise, excluded))
 
     def is_meant(name: str) -> bool:
@@ -30,7 +30,7 @@ def conditions(layout: Layout, where: Mapping[str, str]) -> dict[int, str]:
 
 
 def is_match(cells: pl.Series, value: str) -> pl.Series:
-    """In any letter case, and as a number if both are."""
+    """Which cells equal the value: in any letter case, and as a number if both are numbers."""
     texts = cells.cast(pl.String).str.strip_chars()
     number = pl.Series([value.strip()]).cast(pl.Float64, strict=False)[0]
     is_same = texts.str.to_lowercase() == value.strip().lower()
@@ -42,7 +42,10 @@ def quality_column(layout: Layout) -> int | None:
 
 
 def is_good(qualities: pl.Series) -> pl.Series:
-    """By words, by OPC's codes, or as a flag whose commoner value is the good one. Other numbers say nothing of it."""
+    """Which rows are of good quality: by words, by OPC's codes, or by a flag whose commoner value is the good one.
+
+    Other numbers say nothing of quality.
+    """
     texts = qualities.cast(pl.String)
     kinds = texts.drop_nulls().unique()
     codes = kinds.str.strip_chars().cast(pl.Float64, strict=False)

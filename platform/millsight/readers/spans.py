@@ -12,12 +12,13 @@ from millsight.readers.clock import EARLIEST_NS, LATEST_NS, Clock, find_clock, r
 from millsight.readers.layout import Layout, sniff
 from millsight.readers.machines import machine_of
 from millsight.readers.options import LogOptions
-from millsight.readers.plan import find_date_order, is_seekable, machine_column, probes
+from millsight.readers.planning import machine_column
+from millsight.readers.probing import find_date_order, is_seekable, probes
 from millsight.readers.sources import SourceFile
 from millsight.readers.tags import tag_columns
 
 _PROBES = 5
-"""Those between the two ends catch exports that were joined out of order."""
+"""The probes between the two ends catch exports that were joined out of order."""
 _PROBE_BYTES = 16 * 1024
 
 

@@ -9,8 +9,9 @@ from millsight.arrays import Floats, Ints
 from millsight.errors import UnusableFileError
 from millsight.readers import names
 from millsight.readers.layout import sniff
+from millsight.readers.logs import is_divisible
 from millsight.readers.options import LogOptions
-from millsight.readers.plan import plan_log
+from millsight.readers.planning import plan_log
 from millsight.readers.quantities import Quantity
 from millsight.readers.sources import SourceFile
 from millsight.readers.states import state_named
@@ -28,7 +29,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Statuses:
-    """One machine's. Each lasts from its time to the next one's."""
+    """One machine's changes of status. Each lasts from its time to the next one's."""
 
     time_ns: Ints
     states: list[str]
@@ -45,7 +46,7 @@ class Statuses:
 
 
 def read_statuses(file: SourceFile, options: LogOptions, piece: Piece | None, *, column: str) -> dict[str, Statuses]:
-    """By machine. A blank cell leaves the status as it was."""
+    """Each machine's statuses. A blank cell leaves the status as it was."""
     plan = plan_log(file, sniff(file), options)
     (at,) = names.positions([column], plan.layout.names, option="--status-column")
     if plan.wide or plan.tags:
@@ -54,6 +55,10 @@ def read_statuses(file: SourceFile, options: LogOptions, piece: Piece | None, *,
         )
     if at in plan.quantity.scales:
         raise UnusableFileError(f"{column} is its reading, and cannot be its status too")
+    if piece and not is_divisible(plan, options):
+        if piece[0]:
+            return {}
+        piece = None
     codes: dict[str, int] = {}
     changes: dict[str, list[tuple[Ints, Floats]]] = defaultdict(list)
     for machine, ns, values in Timeline(

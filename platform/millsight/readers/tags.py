@@ -9,16 +9,8 @@ import polars as pl
 from millsight.errors import UnusableFileError
 from millsight.readers import names
 from millsight.readers.layout import Layout
-from millsight.readers.quantities import (
-    KINDS,
-    UNITS,
-    kind_of_column,
-    kind_of_words,
-    machine_in,
-    unit_in_words,
-    unit_named,
-    words_of,
-)
+from millsight.readers.titles import KINDS, kind_of_column, kind_of_words, machine_in, unit_in_words, words_of
+from millsight.readers.units import UNITS, unit_named
 
 _TAG = re.compile(
     r"_?(?:entity_id|tag(?:_?(?:name|path|id))?|(?:item|tag)?_?path|var(?:iable)?_?name|variable|field|metric|series|"
@@ -41,7 +33,7 @@ class Tags:
     column: int
     unit: str
     machines: dict[str, str]
-    """Of each tag that is read; empty where it names none."""
+    """The machine of each tag that is read; empty where the tag names none."""
     scales: dict[str, float]
     passed_over: list[str]
 
@@ -61,7 +53,7 @@ def tag_columns(layout: Layout) -> TagColumns | None:
 
 
 def choose_tags(found: pl.DataFrame, columns: TagColumns, title: str, *, given_unit: str | None) -> Tags:
-    """From each distinct ``tag`` and ``unit``: those of power or, failing that, of energy, current, load or no kind."""
+    """Of the distinct ``tag`` and ``unit`` rows, choose those of power; else of energy, current, load or no kind."""
     kinds, units = {}, {}
     if len(twice := found.drop_nulls().filter(pl.col("tag").is_duplicated()).sort(pl.all())):
         raise UnusableFileError(f"its tag {twice['tag'][0]} has several units; read one at a time with --where")

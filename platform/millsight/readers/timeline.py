@@ -12,7 +12,8 @@ import polars as pl
 from millsight.arrays import Floats, Ints
 from millsight.errors import UnusableFileError
 from millsight.readers import names, sensors, zones
-from millsight.readers.clock import DAY_NS, EARLIEST_NS, LATEST_NS
+from millsight.readers.clock import EARLIEST_NS, LATEST_NS
+from millsight.readers.durations import DAY
 from millsight.readers.layout import HEAD_BYTES
 from millsight.readers.options import LogOptions
 from millsight.readers.plan import Plan
@@ -22,7 +23,7 @@ Series = tuple[str, Ints, Floats]
 """A machine, and its times (ns) and values in file order. NaN marks a row with no reading."""
 
 _MOST_ABSURD = 0.001
-_LONGEST_ELAPSED_NS = 3653 * DAY_NS
+_LONGEST_ELAPSED_NS = 3653 * DAY
 
 
 @dataclass
@@ -49,10 +50,9 @@ class Timeline:
         for rows in islice(
             self.plan.rows(self.tally, self.piece), max(len(self.plan.wide), 1) if self.is_sample else None
         ):
-            if self.options.timezone and self.plan.clock:
-                rows = self._localised(self._plausible(rows), self.options.timezone)
-            elif self.plan.clock:
+            if self.plan.clock:
                 rows = self._plausible(rows)
+                rows = self._localised(rows, self.options.timezone) if self.options.timezone else rows
             for machine, own in self._by_machine(rows):
                 yield self._readable(machine, self._times(machine, own), own["value"].to_numpy())
         if self._held and self.options.timezone:
@@ -109,7 +109,7 @@ class Timeline:
             self.notes["times have no zone and were taken as UTC; --timezone gives the plant's"] = None
             zones.check_no_repeated_hour(recent)
         elif clock.kind == "time of day":
-            recent = recent + DAY_NS * np.cumsum(np.rint(-np.diff(recent, prepend=recent[0]) / DAY_NS).astype(np.int64))
+            recent = recent + DAY * np.cumsum(np.rint(-np.diff(recent, prepend=recent[0]) / DAY).astype(np.int64))
         self._last_times[machine] = recent[-3:].copy()
         if clock.is_absolute:
             return ns

@@ -78,7 +78,7 @@ class WearTable:
 
     @cached_property
     def wear_columns(self) -> list[str]:
-        """Those that look like measured wear. With ``va`` and ``vc``, or a spread of its own, ``vb`` is a sensor."""
+        """The columns that look like measured wear. Beside ``va`` and ``vc``, or a ``vb_rms``, ``vb`` is a sensor."""
         is_sensor = {"va", "vc"} <= {name.partition("_")[0] for name in self.cells.columns} or self._named(
             _SPREAD_OF_VB
         )
@@ -87,7 +87,7 @@ class WearTable:
 
     @property
     def other_columns(self) -> list[str]:
-        """Those that neither tell a row's place nor give its label away."""
+        """The columns that neither tell a row's place nor give its label away."""
         unfit = self._named(_NO_STATISTIC, _LIMIT, _LIFE, names.INDEX, names.TIME)
         return [name for name in self.cells.columns if name not in (*unfit, *self.wear_columns, self._worn_column)]
 
@@ -147,7 +147,7 @@ class WearTable:
         return wear
 
     def _micrometres(self, columns: list[str]) -> pl.DataFrame:
-        """Where no unit is stated, the size of the numbers tells it."""
+        """The columns in µm. Where no unit is stated, the size of the numbers tells it."""
         numbers = [numbers_of(self.cells[name], self.layout) for name in columns]
         most = pl.concat(numbers).to_frame().max().item() or 0
         scaled = []

@@ -4,12 +4,10 @@ import numpy as np
 
 from millsight.arrays import Bools, Ints
 from millsight.errors import UnusableFileError
+from millsight.readers.durations import DAY, HOUR, MINUTE
 from millsight.timezones import SLOT_NS, nanoseconds, zone_named
 
-MINUTE_NS = 60_000_000_000
-HOUR_NS = 60 * MINUTE_NS
-
-_STEP_BACK_NS = 5 * MINUTE_NS
+_STEP_BACK_NS = 5 * MINUTE
 
 
 def to_utc(wall_ns: Ints, zone: str) -> tuple[Ints, Ints]:
@@ -27,7 +25,7 @@ def to_utc(wall_ns: Ints, zone: str) -> tuple[Ints, Ints]:
 def near_repeated_hour(wall_ns: Ints, zone: str) -> Bools:
     """Which times lie in an hour that the clock shows twice, or within an hour of it."""
     slots, lengths = _slots(wall_ns)
-    around, which = np.unique(slots[:, None] + np.arange(-2, 3) * HOUR_NS // 2, return_inverse=True)
+    around, which = np.unique(slots[:, None] + np.arange(-2, 3) * HOUR // 2, return_inverse=True)
     return np.repeat(np.less(*_offsets(around, zone))[which].reshape(-1, 5).any(axis=1), lengths)
 
 
@@ -38,7 +36,7 @@ def settle(wall_ns: Ints, zone: str, *, are_samples: bool = True) -> tuple[Ints,
     """
     early, late = to_utc(wall_ns, zone)
     utc, in_doubt = early.copy(), np.zeros(len(early), np.bool_)
-    nights = wall_ns // (24 * HOUR_NS)
+    nights = wall_ns // DAY
     for night in np.unique(nights[early != late]):
         rows = np.flatnonzero((early != late) & (nights == night))
         if _is_newest_first(wall_ns):
@@ -59,7 +57,7 @@ def check_no_repeated_hour(wall_ns: Ints) -> None:
         return
     for at in back[(back > 0) & (back < len(steps) - 1)]:
         usual = np.abs(steps[[at - 1, at + 1]]).max()
-        if usual <= HOUR_NS // 2 and 0 < steps[at] + HOUR_NS <= max(2 * usual, _STEP_BACK_NS):
+        if usual <= HOUR // 2 and 0 < steps[at] + HOUR <= max(2 * usual, _STEP_BACK_NS):
             raise UnusableFileError(
                 f"its clock repeats an hour near {show(wall_ns[-at - 1 if _is_newest_first(wall_ns) else at])}, as at "
                 "the end of daylight saving; give the plant's zone with --timezone"
@@ -78,7 +76,7 @@ def _second_pass(wall_ns: Ints, others_ns: Ints, are_samples: bool) -> Bools | N
         return np.arange(len(wall_ns)) > back[0] if len(back) == 1 else None
     if len(wall_ns) % 2 == 0 and not steps[::2].any() and steps[1::2].all():  # Sorted by wall time: each comes twice.
         return np.resize([False, True], len(wall_ns))
-    nearby = others_ns[np.abs(others_ns - wall_ns[0]) <= 2 * HOUR_NS]
+    nearby = others_ns[np.abs(others_ns - wall_ns[0]) <= 2 * HOUR]
     before, after = (nearby < wall_ns[0]).any(), (nearby > wall_ns[0]).any()
     return np.full(len(wall_ns), after) if before != after else None
 
