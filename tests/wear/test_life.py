@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from millsight.wear.answers import life
 from millsight.wear.answers.actions import tool_table
-from millsight.wear.answers.life import cuts_left, fit_curves
+from millsight.wear.models import life
+from millsight.wear.models.life import cuts_left, fit_curves
 from millsight.wear.models.regression import COLUMNS
 from millsight.wear.signals.tool import History
 

@@ -127,7 +127,7 @@ class Wear:
             weights[BY_WEAR] = np.ones(1)
         if method == "counting":  # it reads no signals
             return weights
-        return weights | named("familiar", novelty.fit(histories, latest_start=transform.latest_start))
+        return weights | named(novelty.NAME, novelty.fit(histories, latest_start=transform.latest_start))
 
     def illustrate(self, tables: Callable[[str], Iterator[pl.DataFrame]], /, model: Model) -> Tables:
         view = model.info.view

@@ -6,27 +6,27 @@ import polars as pl
 from millsight.arrays import Floats
 from millsight.training.model import Model
 from millsight.vocabulary import SEVERE
-from millsight.wear.answers.life import usual_life
 from millsight.wear.models import novelty, regression
 from millsight.wear.models.blending import part
+from millsight.wear.models.life import usual_life
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.labels import stage_edges, stages_of_wear
 from millsight.wear.signals.tool import History
 
 BY_WEAR = "stages_by_wear"
-"""Among a model's weights if its training stages were those of the measured wear, and not PHM2010's phases."""
+"""A model's weights have this key if its training stages were those of the measured wear, and not PHM2010's phases."""
 WORKINGS = ("age", "limit_um", "usual_life", "is_given")
 """The columns of a prediction that only serve to judge it."""
 
 
 def estimates(history: History, model: Model, *, limit_um: float) -> pl.DataFrame:
-    """``limit_um`` serves for a tool that has none of its own."""
+    """One row of answers for each of a tool's cuts. ``limit_um`` serves for a tool that has no limit of its own."""
     rows = pl.concat(_of_one_life(life, model, history.upkeep.limit_um or limit_um) for life in history.lives())
     return rows.with_columns(cut=history.cuts)
 
 
 def _of_one_life(history: History, model: Model, limit_um: float) -> pl.DataFrame:
-    weights, view, seen = model.calibration, model.info.view, part("familiar", model.calibration)
+    weights, view, seen = model.calibration, model.info.view, part(novelty.NAME, model.calibration)
     is_foreign = novelty.is_foreign(seen, history)
     history = novelty.with_baseline(seen, history, latest_start=WearTransform(**model.info.transform).latest_start)
     probabilities = view.classify(history, model.info, model.classify)
@@ -72,7 +72,7 @@ def _of_one_life(history: History, model: Model, limit_um: float) -> pl.DataFram
 
 
 def _chances(wear: pl.DataFrame, limit_um: float) -> Floats:
-    """Of each stage, shape (cuts, 3), if the error is logistic and as wide as the interval."""
+    """The probability of each stage, shape (cuts, 3), if the error is logistic and as wide as the interval."""
     wear_um = wear["wear_um"].to_numpy()
     half = (wear["wear_high_um"] - wear["wear_um"]).fill_null(limit_um / 3).clip(1e-6).to_numpy()
     steepness = np.arctanh(regression.COVERAGE)

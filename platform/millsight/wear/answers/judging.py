@@ -7,7 +7,7 @@ from millsight.training.metrics import Changing, ToolScore
 
 
 def tool_scores(rows: pl.DataFrame) -> list[ToolScore]:
-    """One for each life that has measured and estimated wear. A cut whose wear the model was given is no test."""
+    """A score for each life that has measured and estimated wear. Cuts whose wear the model was given do not count."""
     lives = rows.with_columns(start=pl.col("cut") - pl.col("age")).partition_by("start")
     tested = (life.filter(~pl.col("is_given")).drop_nulls(["measured_um", "wear_um"]) for life in lives)
     return [_score(life, own) for life, own in zip(lives, tested, strict=True) if len(own)]

@@ -24,7 +24,7 @@ class Evidence:
 
     files: dict[str, SourceFile]
     fingerprints: dict[str, str]
-    """Of the last run's files."""
+    """The fingerprint of each file that the last run read."""
 
     def recognise(self, tool: str, known: list[Known], present: list[Present]) -> list[Known]:
         """Lend a stored cut that has no digest the digest of the present cut which is shown to be the same.
@@ -52,7 +52,7 @@ class Evidence:
         return [replace(old, digest=digests[old.cut]) if old.cut in digests else old for old in known]
 
     def _has_same_size(self, old: Known, each: Present) -> bool:
-        """As it is stored, or unpacked."""
+        """Whether the file has the stored cut's size, either as it lies or unpacked."""
         return old.size is not None and old.size in (self.files[each.cut.file].size, each.piece.info.size)
 
     def _is_untouched(self, old: Known, each: Present) -> bool:

@@ -131,7 +131,7 @@ def _upkeep(source: Source, tools: dict[str, Tool], given: dict[str, Upkeep], no
 
 
 def _dates(tools: dict[str, Tool], source: Source, past: Past, *, prune: bool) -> dict[str, Any]:
-    """A tool that was renamed or retired keeps its date."""
+    """When each tool last cut. One that was renamed or retired keeps its date."""
     stored = {} if prune else past.manifest.details.get(dating.KEY, {})
     files = {file.name: file for file in source.files}
     before = {

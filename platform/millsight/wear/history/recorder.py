@@ -52,7 +52,7 @@ _STANDING = {
 class Conclusion:
     cuts: list[Part]
     latest: list[Part]
-    """As the last run left it."""
+    """The table of each tool's latest cut, as the last run left it."""
     upkeep: dict[str, Upkeep]
     rejects: list[str]
 
@@ -159,7 +159,7 @@ def _standing(latest: dict[str, Any], known: Upkeep, rejects: dict[str, list[str
 
 
 def _with_earlier(new: History, earlier: pl.DataFrame) -> History:
-    """Stored cuts have no windows and no labels."""
+    """The new cuts' history with the stored cuts added, which have no windows and no labels."""
     cuts = np.append(new.cuts, earlier["cut"]).astype(np.int64)
     order, count = np.argsort(cuts), len(earlier)
     files, windows = [*new.files, *earlier["file"]], [*new.windows, *[np.empty((0, 0), np.float32)] * count]

@@ -97,7 +97,7 @@ def unit_of(
     stored: tuple[Part, ...] = (),
     since: int | None = None,
 ) -> ToolItem:
-    """A table's slice is there once for each cut, so it leaves its list of them behind."""
+    """The work for one tool. A table's slice recurs for each of its cuts, so its own list of cuts is emptied."""
     slices = [replace(piece, info=replace(piece.info, cuts=[])) if cut.in_table else piece for piece, cut in cuts]
     return ToolItem(
         tool, slices, [cut for _, cut in cuts], _CUT_COST * max(len(cuts), 1), stored=stored, upkeep=upkeep, since=since
@@ -105,7 +105,7 @@ def unit_of(
 
 
 def read_as(transform: WearTransform) -> str:
-    """Digests and statistics compare only where this is the same."""
+    """A key of the statistics' names. Digests and statistics compare only where it is the same."""
     return content_key("\n".join(transform.names).encode())
 
 

@@ -9,7 +9,7 @@ _KEY = "upkeep"
 
 
 def stored(details: dict[str, Any]) -> dict[str, Upkeep]:
-    """From a manifest's ``details``."""
+    """Each tool's upkeep, from a manifest's ``details``."""
     known: dict[str, Upkeep] = adapter(dict[str, Upkeep]).validate_python(details.get(_KEY, {}))
     return known
 

@@ -22,7 +22,7 @@ def baseline(statistics: Floats) -> Floats:
 
 
 def baseline_of(history: History) -> Floats:
-    """The one that it was given, or else its own. Shape (cuts, names)."""
+    """The baseline that the history was given, or else its own. Shape (cuts, names)."""
     if history.baseline is None:
         return baseline(history.statistics)
     return np.broadcast_to(history.baseline, history.statistics.shape)

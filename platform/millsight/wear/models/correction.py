@@ -15,7 +15,7 @@ from millsight.arrays import Floats, Ints, Weights
 CARRY = np.array([1.0, 0, 0, 0])
 """The shares where training cannot tell them: the estimate's error at the measurement is carried forward."""
 _CARRY_WEIGHT = 1.0
-"""In measured cuts."""
+"""How strongly the fitted shares are pulled towards ``CARRY``, counted in measured cuts."""
 _FEWEST_ERRORS = 20
 _WIDENING = 1.2
 """The errors that set an interval are those that the shares were fitted to, and so too small."""

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from millsight.arrays import Floats, Weights
+from millsight.arrays import Bools, Floats, Weights
 from millsight.wear.models.baseline import BASELINE_CUTS, baseline
 from millsight.wear.signals.tool import History
 
+NAME = "familiar"
+"""The name under which a model stores these weights."""
 FAR = 10
 """A statistic is far out when its size is this many times above, or below, nearly all of training's."""
 MANY = 0.2
@@ -42,7 +43,7 @@ def with_baseline(weights: Weights, history: History, *, latest_start: int) -> H
     return replace(history, baseline=weights["baseline"]) if weights and history.cuts[0] > latest_start else history
 
 
-def is_foreign(weights: Weights, history: History) -> NDArray[np.bool_]:
+def is_foreign(weights: Weights, history: History) -> Bools:
     """For each cut, whether it is too blank or too unlike the training cuts to be judged, as in another unit."""
     if not weights:
         return np.zeros(len(history.cuts), bool)
@@ -51,7 +52,7 @@ def is_foreign(weights: Weights, history: History) -> NDArray[np.bool_]:
     return np.asarray((far_out.mean(axis=1) >= MANY) | (np.isnan(size[:, : history.signals]).mean(axis=1) > 1 - MANY))
 
 
-def is_beyond(weights: Weights, history: History) -> NDArray[np.bool_]:
+def is_beyond(weights: Weights, history: History) -> Bools:
     """For each cut, whether a cutting condition, or most of its signals, lie outside all that training saw."""
     values = history.statistics
     outside = (values < weights.get("lowest", -np.inf)) | (values > weights.get("highest", np.inf))

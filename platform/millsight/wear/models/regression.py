@@ -9,7 +9,7 @@ import polars as pl
 from millsight.arrays import Floats, Weights
 from millsight.config.architectures import WearForestConfig
 from millsight.errors import MillsightError
-from millsight.wear.answers import life
+from millsight.wear.models import life
 from millsight.wear.models.blending import inner_folds, named, part
 from millsight.wear.models.correction import Track, correct, fit_correction
 from millsight.wear.models.estimators import Method, fit_estimators, measured, predict_estimators

@@ -42,7 +42,7 @@ def fit_trends(histories: Sequence[History]) -> Weights:
 
 
 def design(weights: Weights, history: History) -> Floats:
-    """The columns of ``TERMS``, in that order. No row depends on a later cut. Format 1's end with ``break_in``."""
+    """The columns of ``TERMS``, in that order. No row depends on a later cut. In format 1 the last is ``break_in``."""
     log_level = _logs(weights, history.statistics)
     if history.conditions:
         log_level -= _conditions(weights, history) @ weights["effects"]
@@ -75,7 +75,7 @@ def _logs(weights: Weights, statistics: Floats) -> Floats:
 
 
 def _conditions(weights: Weights, history: History) -> Floats:
-    """Their difference from the usual ones."""
+    """Each cut's cutting conditions, less the usual ones."""
     usual = weights["usual_conditions"]
     return np.asarray(_filled(history.statistics[:, history.signals :], usual) - usual)
 

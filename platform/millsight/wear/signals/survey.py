@@ -124,7 +124,10 @@ def _glance(
     needed: tuple[str, ...],
     is_alone: bool,
 ) -> Glance:
-    """``needed`` are a model's statistics, when scoring."""
+    """What one file is: a table (``names``), a raw cut (``channels``) or unusable (``reason``).
+
+    ``needed`` are a model's statistics, when scoring.
+    """
     try:
         found = header(file)
         keys = named.keys_in(found)

@@ -24,7 +24,7 @@ class Upkeep:
         return self.changes[before - 1] - 1 if (before := bisect_right(self.changes, cut)) else 0
 
     def of_life(self, shift: int) -> Upkeep:
-        """Of the one tool that began after ``shift`` cuts, with its own cuts counted from 1."""
+        """The upkeep of the one tool that began after ``shift`` cuts, with its own cuts counted from 1."""
         measured = {cut - shift: wear for cut, wear in self.measured.items() if self.shift_at(cut) == shift}
         return Upkeep(measured, [], self.limit_um)
 
@@ -38,7 +38,7 @@ class Upkeep:
         return Upkeep(measured, [*earlier, *given.changes], given.limit_um or self.limit_um)
 
     def first_difference(self, other: Upkeep) -> int | None:
-        """The first cut whose answers it bears on. None if there is none."""
+        """The first cut whose answers the two would make different, or None if they are equal."""
         if self.limit_um != other.limit_um:
             return 0
         cuts = {cut for cut, _ in self.measured.items() ^ other.measured.items()}
@@ -65,7 +65,10 @@ def read(settings: SourceSettings, columns: WearColumns) -> dict[str, Upkeep]:
 
 
 def of_tools(known: dict[str, Upkeep], tools: list[str], notes: list[str] | None = None) -> dict[str, Upkeep]:
-    """The same under the tools' own names, whatever the letter case. A name of no tool is a note, or else an error."""
+    """``known`` under the tools' own names, whatever its letter case.
+
+    A name of no tool is added to ``notes``. Without those it is an error, unless some other name is a tool's.
+    """
     spelling = {tool.casefold(): tool for tool in tools} | {tool: tool for tool in tools}
     found, unknown = dict[str, Upkeep](), []
     for name, given in known.items():
