@@ -55,6 +55,15 @@ def test_a_folder_made_in_a_web_console_is_empty_and_a_foreign_one_is_not(plant)
         millsight.preprocess("wear", source, "s3://plant/made-by-someone")
 
 
+def test_objects_are_read_together_but_for_those_that_are_gone(s3):
+    contents = {f"s3://plant/together/{number} #?.csv": b"%d" % number * number for number in range(20)}
+    for url, content in contents.items():
+        storage.write_bytes(url, content)
+    assert storage.read_many(["s3://plant/together/gone.csv", *contents]) == contents
+    with pytest.raises(StorageError, match="has no bucket"):
+        storage.read_many(["s3://no-such-bucket/a.csv"])
+
+
 def test_only_one_of_many_creates_an_object(s3):
     def create(number):
         try:

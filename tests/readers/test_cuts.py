@@ -3,6 +3,7 @@ import pytest
 
 from millsight.errors import UnusableFileError
 from millsight.readers import LogOptions, read_cut, read_log
+from millsight.readers.cuts import read_short_cuts
 from millsight.readers.sources import list_source
 
 SIGNAL = np.random.default_rng(0).normal(size=(40, 7)).round(3)
@@ -62,3 +63,36 @@ def test_of_the_nasa_runs_only_the_two_corrupt_ones_are_rejected(real_data):
             except UnusableFileError:
                 rejected.append(file.name)
         assert rejected == ["case02/run01.csv.gz", "case12/run01.csv.gz"]
+
+
+def test_short_cuts_read_together_are_what_each_is_alone(write):
+    """Files are spoiled at random, so that both clean and spoiled neighbours meet in one call of the parser."""
+    rng, together = np.random.default_rng(0), 0
+    spoilings = [
+        lambda content: content.rstrip(),
+        lambda content: content[:-3],
+        lambda content: content + "\n\n",
+        lambda content: content.replace("\n", "\r\n"),
+        lambda content: content.replace("\n", "\r"),
+        lambda content: content.replace("\n", ",\n"),
+        lambda content: content.replace("\n", ",1\n", 1),
+        lambda content: content.replace(",", " "),
+        lambda content: content.replace(",", ";").replace(".", ","),
+        lambda content: content + "1,2,,4,5,6,7\n",
+        lambda content: content + "1,2,nan,4,5,6,7\n",
+        lambda content: content + "1,2,1e20,4,5,6,7\n",
+        lambda content: content + "1,2\n",
+        lambda content: content + content,
+        lambda content: "\ufeffA title\n" + content,
+        lambda content: "",
+    ]
+    for _ in range(60):
+        header, options = rng.choice(["", "t,b,c,d,e,f,g\n"]), {"exclude": ["c", "force_y"][: rng.integers(3)]}
+        contents = [text(rng.normal(size=(rng.integers(15, 40), 7)).round(3), header) for _ in range(4)]
+        spoiled = [rng.choice(spoilings)(each) if rng.random() < 0.3 else each for each in contents]
+        files = {f"{number}.csv": write(content, f"{number}.csv") for number, content in enumerate(spoiled)}
+        for name, cut in read_short_cuts(list(files.values()), **options).items():
+            alone, together = read_cut(files[name], **options), together + 1
+            assert (cut.channels, cut.counts, cut.values.flags.c_contiguous) == (alone.channels, alone.counts, True)
+            np.testing.assert_array_equal(cut.values, alone.values, strict=True)
+    assert together > 100

@@ -79,6 +79,18 @@ def read_bytes(url: str, start: int | None = None, end: int | None = None) -> by
     return content
 
 
+def read_many(urls: list[str]) -> dict[str, bytes]:
+    """Objects of one filesystem, by URL, with their requests under way together. Those that are gone are left out."""
+    if not urls:
+        return {}
+    filesystems, paths = zip(*map(locate, urls), strict=True)
+    contents = filesystems[0].cat_ranges(list(paths), [None] * len(urls), [None] * len(urls), on_error="return")
+    for content in contents:
+        if isinstance(content, Exception) and not isinstance(content, FileNotFoundError):
+            raise content
+    return {url: content for url, content in zip(urls, contents, strict=True) if isinstance(content, bytes)}
+
+
 def write_bytes(url: str, content: bytes, *, durable: bool = False) -> None:
     """Write an object so that no reader sees half of it; if ``durable``, not even after a power cut."""
     filesystem, path = locate(url)

@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import batched
 from typing import Any
 
 from pydantic_core import to_json
@@ -16,11 +17,16 @@ from millsight.artifacts.staging import Result, Staging
 from millsight.cluster.mapping import map_batches
 from millsight.errors import UnusableFileError
 from millsight.filesystems import storage
+from millsight.readers import streams
 from millsight.readers.sources import SourceFile
 from millsight.tasks.work import Job, Piece, Reader
 
-_FILE_COST = 500_000
+_FILE_COST = 250_000
 """Opening and sniffing a file takes as long as parsing this many bytes."""
+_FILES_AT_ONCE = 64
+
+type _Outcome = tuple[FileRead[Any], list[tuple[object, bytes]]]
+"""What was read, with the info and the packed arrays of each slice."""
 
 
 @dataclass(frozen=True)
@@ -154,10 +160,8 @@ class Intake:
 
 def reduce_pieces(reader: Reader, staging: Staging, pieces: list[FilePiece]) -> list[FileRead[Any]]:
     """Parse and reduce in one task, so that raw samples never enter the object store. The slices share one blob."""
-    read = partial(_reduce_piece, reader)
-    outcomes = map(read, pieces) if storage.is_local(pieces[0].file.url) else storage.in_threads(read, pieces, most=4)
     blob, results = bytearray(), []
-    for result, slices in outcomes:
+    for result, slices in _outcomes(reader, pieces):
         for info, packed in slices:
             result.slices.append(Slice("", "", info, content_key(packed), "", len(blob), len(blob) + len(packed)))
             blob += packed
@@ -166,8 +170,15 @@ def reduce_pieces(reader: Reader, staging: Staging, pieces: list[FilePiece]) -> 
     return [replace(result, blob=name) if result.slices else result for result in results]
 
 
-def _reduce_piece(reader: Reader, item: FilePiece) -> tuple[FileRead[Any], list[tuple[object, bytes]]]:
-    """With the info and packed arrays of each slice."""
+def _outcomes(reader: Reader, pieces: list[FilePiece]) -> Iterator[_Outcome]:
+    for some in batched(pieces, _FILES_AT_ONCE, strict=False):
+        files = streams.fetched([each.file for each in some])
+        read = partial(_reduce_piece, reader.read_ahead(list(filter(streams.is_at_hand, files))))
+        items = [FilePiece(file, each.piece) for file, each in zip(files, some, strict=True)]
+        yield from map(read, items) if all(map(streams.is_at_hand, files)) else storage.in_threads(read, items, most=4)
+
+
+def _reduce_piece(reader: Reader, item: FilePiece) -> _Outcome:
     slices, counts, notes = [], Counter[str](), dict[str, None]()
     try:
         for reduced in reader.reduce(item.file, item.piece):

@@ -59,6 +59,18 @@ def whole(file: SourceFile, layout: Layout, wanted: Wanted, tally: Counter[str])
     return blocks[0] if len(blocks) == 1 else pl.concat(blocks)
 
 
+def clean_together(files: list[tuple[SourceFile, Layout]], wanted: Wanted) -> tuple[pl.DataFrame, list[int]] | None:
+    """The rows of text files of one dialect in one frame, and how many each has. None if any row needs mending."""
+    texts, layout = [b"".join(_data_blocks(*each, None)) for each in files], files[0][1]
+    if layout.width > len(layout.names) or any(_without_cut_line(text, layout, Counter()) != text for text in texts):
+        return None
+    texts = [text if text.endswith(b"\n") else text + b"\n" for text in texts]
+    frame, rows = _typed(b"".join(texts), layout, wanted), [text.count(b"\n") for text in texts]
+    if frame is None or len(frame) != sum(rows) or any(frame.to_series(at).has_nulls() for at in wanted):
+        return None
+    return frame[:, list(wanted)], rows
+
+
 def _converted(cells: pl.Series, kind: type[pl.DataType], layout: Layout) -> pl.Series:
     if kind == pl.String or cells.dtype == kind:
         return cells
@@ -83,14 +95,8 @@ def _parse(block: bytes, layout: Layout, wanted: Wanted) -> pl.DataFrame:
     """All of a block's columns: typed at once where it is clean, and otherwise as text."""
     if layout.separator == " ":
         block = b"\n".join(b" ".join(line.split()) for line in block.splitlines()) + b"\n"
-    is_quoted = b'"' in block
-    frame = None
-    has_numbers = any(kind != pl.String for kind in wanted.values())
-    has_points = layout.decimal == "." or (layout.decimal is None and layout.separator in ", ")
-    if has_numbers and has_points and not is_quoted and b"\n" in block[:_TAIL_BYTES]:
-        frame = _polars(block, layout, [wanted.get(at, pl.String) for at in range(layout.width)], is_quoted=False)
-    if frame is None:
-        frame = _as_text(block, layout, is_quoted)
+    if (frame := _typed(block, layout, wanted)) is None:
+        frame = _as_text(block, layout)
     if frame.to_series(max(wanted)).has_nulls():
         has_text = pl.col(pl.String).str.contains(r"\S").fill_null(False)
         frame = frame.filter(pl.any_horizontal(has_text, pl.exclude(pl.String).is_not_null()))
@@ -98,6 +104,15 @@ def _parse(block: bytes, layout: Layout, wanted: Wanted) -> pl.DataFrame:
         fits = pl.all_horizontal(pl.col(beyond).is_null())
         frame = frame.select(pl.when(fits).then(pl.all()).name.keep())
     return frame
+
+
+def _typed(block: bytes, layout: Layout, wanted: Wanted) -> pl.DataFrame | None:
+    """None unless the block has no quotes, and every wanted cell is blank or a number with a decimal point."""
+    has_numbers = any(kind != pl.String for kind in wanted.values())
+    has_points = layout.decimal == "." or (layout.decimal is None and layout.separator in ", ")
+    if has_numbers and has_points and b'"' not in block and b"\n" in block[:_TAIL_BYTES]:
+        return _polars(block, layout, [wanted.get(at, pl.String) for at in range(layout.width)], is_quoted=False)
+    return None
 
 
 def _polars(block: bytes, layout: Layout, kinds: list[type[pl.DataType]], *, is_quoted: bool) -> pl.DataFrame | None:
@@ -114,10 +129,10 @@ def _polars(block: bytes, layout: Layout, kinds: list[type[pl.DataType]], *, is_
         return None
 
 
-def _as_text(block: bytes, layout: Layout, is_quoted: bool) -> pl.DataFrame:
+def _as_text(block: bytes, layout: Layout) -> pl.DataFrame:
     """Stripped cells, null where blank, with one more column for whatever lies beyond the last."""
     block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b"").rstrip(b"\x1a")
-    frame = None
+    frame, is_quoted = None, b'"' in block
     if not is_quoted or _quotes_are_plain(block, layout.separator):
         frame = _polars(block, layout, [pl.String] * (layout.width + 1), is_quoted=is_quoted)
     if frame is None:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from millsight.readers.sources import SourceFile
 PHM2010_CHANNELS = ("force_x", "force_y", "force_z", "vibration_x", "vibration_y", "vibration_z", "ae_rms")
 
 _MOST_UNREADABLE = 0.2
+_SHORT_BYTES = 2**17
 _DATE_OR_TIME = re.compile(r"\d:\d|\d([-/.])\d\d?\1\d")
 _NOT_SIGNALS = frozenset((*names.MACHINE, "tool", "cut", "file"))
 
@@ -35,10 +37,7 @@ class Cut:
 def read_cut(file: SourceFile, *, columns: Sequence[str] | None = None, exclude: Sequence[str] = ()) -> Cut:
     """A cut's channels: those named by ``columns``, in that order, or else all but time, index and text columns."""
     layout = sniff(file, whole=True)
-    channels = find_channels(layout, columns)
-    unwanted = names.present(exclude, list(channels.values()))
-    if not (channels := {at: name for at, name in channels.items() if name not in unwanted}):
-        raise UnusableFileError("all its columns of numbers are excluded")
+    channels = _wanted_channels(layout, columns, exclude)
     tally: Counter[str] = Counter()
     frame = cells.whole(file, layout, dict.fromkeys(channels, pl.Float32), tally)
     if not columns and layout.titles:  # A column that is blank throughout is not a sensor.
@@ -46,19 +45,55 @@ def read_cut(file: SourceFile, *, columns: Sequence[str] | None = None, exclude:
         frame = frame.select(layout.names[at] for at in channels) if len(channels) < frame.width else frame
     if not channels:
         raise UnusableFileError("it has no column of numbers")
-    found = list(channels.values())
-    values = np.ascontiguousarray(frame.to_numpy(order="fortran", writable=True).T)
+    return _checked(list(channels.values()), frame.to_numpy(order="fortran", writable=True).T, tally)
 
+
+def read_short_cuts(
+    files: list[SourceFile], *, columns: Sequence[str] | None = None, exclude: Sequence[str] = ()
+) -> dict[str, Cut]:
+    """What ``read_cut`` gives for the short and clean ones among these files, by name. The others are left to it.
+
+    Calling the parser takes far longer than parsing a few hundred rows, so files of one dialect share a call.
+    """
+    alike: dict[Hashable, tuple[dict[int, str], list[tuple[SourceFile, Layout]]]] = {}
+    for file in (file for file in files if file.size <= _SHORT_BYTES):
+        with suppress(UnusableFileError, FileNotFoundError):
+            layout = sniff(file, whole=True)
+            if layout.content and len(layout.content) <= _SHORT_BYTES:
+                channels = _wanted_channels(layout, columns, exclude)
+                dialect = layout.separator, layout.decimal, layout.width, len(layout.names), *channels.items()
+                alike.setdefault(dialect, (channels, []))[1].append((file, layout))
+    cuts = {}
+    for channels, group in alike.values():
+        if parsed := cells.clean_together(group, dict.fromkeys(channels, pl.Float32)):
+            frame, rows = parsed
+            for (file, _), values in zip(group, np.split(frame.to_numpy(), np.cumsum(rows)[:-1]), strict=True):
+                with suppress(UnusableFileError):
+                    cuts[file.name] = _checked(list(channels.values()), values.T, Counter(rows=len(values)))
+    return cuts
+
+
+def _wanted_channels(layout: Layout, columns: Sequence[str] | None, exclude: Sequence[str]) -> dict[int, str]:
+    channels = find_channels(layout, columns)
+    unwanted = names.present(exclude, list(channels.values()))
+    if not (channels := {at: name for at, name in channels.items() if name not in unwanted}):
+        raise UnusableFileError("all its columns of numbers are excluded")
+    return channels
+
+
+def _checked(found: list[str], values: NDArray[np.float32], tally: Counter[str]) -> Cut:
+    """The cut without its unreadable rows. One with a faulty sensor is refused."""
+    values = np.ascontiguousarray(values)
     low, high = values.min(axis=1), values.max(axis=1)
     if not (np.maximum(-low, high) < OVER_RANGE).all():
         values = _readable_rows(found, values, tally)
         low, high = values.min(axis=1), values.max(axis=1)
-    for name, channel, least, most in zip(found, values, low, high, strict=True):
+    for name, least, most in zip(found, low.tolist(), high.tolist(), strict=True):
         if max(-least, most) > sensors.ABSURD:
             raise sensors.absurd(name, max(least, most, key=abs))
         if least == most:
             raise UnusableFileError(f"{name} is dead: it reads {least:g} throughout; --exclude can leave it out")
-        sensors.check_not_junk(name, channel)
+    sensors.check_not_junk(found, values)
     return Cut(found, values, take(tally))
 
 

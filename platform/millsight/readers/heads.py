@@ -112,8 +112,9 @@ def _separator(lines: list[str]) -> str:
     if not best:
         return ","
     chosen = next(separator for separator, score in scores.items() if score >= 0.6 * best)
-    header_only_splits = [s for s in _SEPARATORS if scores[s] >= 0.6 * best and any(s in x for x in _wordy(lines))]
-    return header_only_splits[0] if chosen != "," and header_only_splits else chosen
+    if chosen == ",":
+        return chosen
+    return next((s for s in _SEPARATORS if scores[s] >= 0.6 * best and any(s in x for x in _wordy(lines))), chosen)
 
 
 def _wordy(lines: list[str]) -> list[str]:

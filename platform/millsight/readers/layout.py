@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 
 import charset_normalizer
@@ -54,16 +54,22 @@ class Layout:
         return [row[position] for row in self.rows if position < len(row) and row[position]]
 
     def holds_text(self, position: int) -> bool:
-        cells = self.sample(position)[:5]
+        cells = self._first_cells[position]
         return 2 * sum(map(is_value, cells)) < len(cells)
 
     def mostly(self, position: int, pattern: re.Pattern[str]) -> bool:
-        cells = self.sample(position)[:5]
-        return 2 * sum(bool(pattern.search(cell)) for cell in cells) > len(cells)
+        cells = self._first_cells[position]
+        return 2 * sum(map(bool, map(pattern.search, cells))) > len(cells)
 
     def is_live(self, position: int) -> bool:
         """Whether the column's first cells include a reading."""
         return any(is_value(c) and not MISSING.match(c) and "E+37" not in c.upper() for c in self.sample(position))
+
+    @cached_property
+    def _first_cells(self) -> list[Row]:
+        """Of each column, the five that decide what it holds."""
+        columns = zip_longest([""] * len(self.names), *self.rows, fillvalue="")
+        return [list(islice(filter(None, column), 5)) for column in columns]
 
 
 def sniff(file: SourceFile, *, whole: bool = False) -> Layout:

@@ -27,14 +27,18 @@ def resolution(readings: Floats, weights: Floats | None = None) -> float:
     return 0.0
 
 
-def check_not_junk(name: str, values: Floats) -> None:
-    """Refuse bytes misread as floats, which keep leaping between ordinary sizes and the likes of 1e-33."""
-    size = np.abs(values[:_PROBE_ROWS])
-    is_tiny = (size > 0) & (size < 1e-25)
-    leaps = np.count_nonzero(is_tiny[1:] & (size[:-1] > 1e-12))
-    if leaps > max(3, len(size) // 100):
+def check_not_junk(channels: list[str], values: Floats) -> None:
+    """Refuse bytes misread as floats, which keep leaping between ordinary sizes and the likes of 1e-33.
+
+    ``values`` has the shape (channels, rows).
+    """
+    sizes = np.abs(values[:, :_PROBE_ROWS])
+    is_tiny = (sizes > 0) & (sizes < 1e-25)
+    leaps = (is_tiny[:, 1:] & (sizes[:, :-1] > 1e-12)).sum(axis=1)
+    if leaps[worst := leaps.argmax()] > max(3, sizes.shape[1] // 100):
+        largest, least = np.nanmax(sizes[worst]), sizes[worst, is_tiny[worst]].min()
         raise UnusableFileError(
-            f"{name} is junk: it keeps leaping between sizes like {np.nanmax(size):.0e} and {size[is_tiny].min():.0e}"
+            f"{channels[worst]} is junk: it keeps leaping between sizes like {largest:.0e} and {least:.0e}"
         )
 
 

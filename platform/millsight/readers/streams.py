@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
@@ -30,6 +31,21 @@ _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"} 
 }
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ARROW_DAMAGE = ("zstd decompress", "bz2 decompress", "truncated compressed")  # Arrow raises these as plain OSError.
+
+
+@dataclass(frozen=True)
+class _Fetched(SourceFile):
+    content: bytes = field(default=b"", repr=False)
+
+
+def fetched(files: list[SourceFile]) -> list[SourceFile]:
+    """The same files. The small remote ones are downloaded side by side, and then open with no request."""
+    contents = storage.read_many([file.url for file in files if _is_one_request(file, _REMOTE_BLOCK_BYTES)])
+    return [_Fetched(**vars(file), content=contents[file.url]) if file.url in contents else file for file in files]
+
+
+def is_at_hand(file: SourceFile) -> bool:
+    return isinstance(file, _Fetched) or storage.is_local(file.url)
 
 
 @contextmanager
@@ -133,12 +149,19 @@ def _raw_blocks(file: SourceFile, piece: Piece | None) -> Iterator[bytes]:
 
 
 def _stored(file: SourceFile, whole: bool) -> IO[bytes]:
+    if isinstance(file, _Fetched):
+        return io.BytesIO(file.content)
     if storage.is_local(file.url):
         return Path(file.url).open("rb")
-    if file.member is None and file.size <= (limits.WHOLE_BYTES if whole else _REMOTE_BLOCK_BYTES):
-        return io.BytesIO(storage.read_bytes(file.url))  # one request, where a stream makes three
+    if _is_one_request(file, limits.WHOLE_BYTES if whole else _REMOTE_BLOCK_BYTES):
+        return io.BytesIO(storage.read_bytes(file.url))
     filesystem, path = storage.locate(file.url)
     return cast(IO[bytes], io.BufferedReader(filesystem.open(path, "rb", block_size=_REMOTE_BLOCK_BYTES)))
+
+
+def _is_one_request(file: SourceFile, most_bytes: int) -> bool:
+    """Whether it is a remote file to download whole, where a stream would make three requests."""
+    return not storage.is_local(file.url) and file.member is None and file.size <= most_bytes
 
 
 def _member(stream: IO[bytes], name: str) -> IO[bytes]:

@@ -120,7 +120,7 @@ class Timeline:
 
     def _readable(self, machine: str, ns: Ints, values: Floats) -> Series:
         quantity = self.plan.quantity
-        sensors.check_not_junk(quantity.column, values)
+        sensors.check_not_junk([quantity.column], values[None])
         keep = np.abs(values) <= sensors.ABSURD * (3600 if quantity.unit == "J" else 1)
         if keep.all():
             return machine, ns, values

@@ -54,6 +54,9 @@ class Reader(Protocol):
 
     def pieces(self, file: SourceFile) -> list[Piece]: ...
 
+    def read_ahead(self, files: list[SourceFile]) -> Reader:
+        """The reader for these files, which has done whatever is quicker for many at once."""
+
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
         """Raises ``UnusableFileError`` to reject the file."""
 

@@ -59,6 +59,9 @@ class LogReader:
     def pieces(self, file: SourceFile) -> list[Piece]:
         return list(split_log(file))
 
+    def read_ahead(self, files: list[SourceFile]) -> LogReader:
+        return self
+
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
         column = self.status_column
         statuses = read_statuses(file, self.options, piece, column=column) if column else {}

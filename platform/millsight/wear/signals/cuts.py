@@ -1,14 +1,14 @@
 """The wear task's transform, and reducing each raw cut where it is read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from millsight.artifacts.keys import content_key
 from millsight.config.checking import Checked
 from millsight.config.settings import AnswerSettings, SourceSettings
 from millsight.errors import UnusableFileError
-from millsight.readers import read_cut, streams
+from millsight.readers import cuts, read_cut, streams
 from millsight.readers.sources import SourceFile
 from millsight.readers.wear import WearColumns
 from millsight.tasks.work import Piece, Reduced
@@ -77,12 +77,17 @@ class CutReader:
     """What the columns are called from here on."""
     window: int
     exclude: tuple[str, ...] = ()
+    ready: dict[str, cuts.Cut] = field(default_factory=dict)
+    """Those that were read ahead, by their files' names."""
 
     def pieces(self, file: SourceFile) -> list[Piece]:
         return [None]
 
+    def read_ahead(self, files: list[SourceFile]) -> CutReader:
+        return replace(self, ready=cuts.read_short_cuts(files, columns=self.columns, exclude=self.exclude))
+
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
-        cut = read_cut(file, columns=self.columns, exclude=self.exclude)
+        cut = self.ready.get(file.name) or read_cut(file, columns=self.columns, exclude=self.exclude)
         if self.columns is None and tuple(cut.channels) != self.channels:
             if len(cut.channels) != len(self.channels) and cut.channels[0] == "channel_1":
                 raise UnusableFileError(f"has {len(cut.channels)} channels where {len(self.channels)} are expected")

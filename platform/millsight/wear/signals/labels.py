@@ -53,7 +53,7 @@ class Cut:
 
 
 def is_wear_table(name: str) -> bool:
-    return bool(_PHM_WEAR_TABLE.match(PurePosixPath(name).name))
+    return bool(_PHM_WEAR_TABLE.match(posixpath.basename(name)))
 
 
 def identify(
@@ -64,13 +64,13 @@ def identify(
     ``digests`` are of the usable files. A copy that has no number of its own is left out.
     """
     cuts, rejects, usable = {}, dict[str, str](), set(digests)
-    folders: dict[PurePosixPath, list[str]] = defaultdict(list)
+    by_folder: dict[str, list[str]] = defaultdict(list)
     for name in names:
-        if match := _PHM_CUT.match(PurePosixPath(name).name):
+        if match := _PHM_CUT.match(posixpath.basename(name)):
             cuts[name] = Cut(name, f"c{match[1]}", int(match[2]), digest=digests.get(name, ""))
         else:
-            folders[PurePosixPath(name).parent].append(name)
-    folders = {folder: files for folder, files in folders.items() if usable.intersection(files)}
+            by_folder[posixpath.dirname(name)].append(name)
+    folders = {PurePosixPath(folder): files for folder, files in by_folder.items() if usable.intersection(files)}
     distinct = len({folder.name for folder in folders}) == len(folders)
     root = PurePosixPath(source)
     unnamed = (root.parent.name if names == [root.name] else "") or root.name

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import PurePosixPath
+from posixpath import basename
 
 from natsort import natsorted
 
@@ -24,7 +25,7 @@ _STAMPS = {
 
 def _counters(names: list[str], stamp: re.Pattern[str] | None) -> list[int] | None:
     """The number that ends each name, if they all have one and it rises."""
-    plain = (stamp.sub("", name) if stamp else name for name in map(_base, names))
+    plain = (stamp.sub("", name) if stamp else name for name in map(basename, names))
     endings = [re.search(r"(\d+)\D*$", name.partition(".")[0]) for name in plain]
     numbers = [int(ending[1]) for ending in endings if ending]
     rising = all(a < b for a, b in pairwise([*numbers, _HIGHEST_COUNTER]))
@@ -42,7 +43,7 @@ def number(names: list[str], usable: set[str]) -> tuple[dict[str, int], bool]:
         return dict(zip(cuts, numbers, strict=True)), False
 
     def style(name: str) -> tuple[str, bool]:
-        return PurePosixPath(name).suffix.lower(), bool(re.search(stamp or r"\d", _base(name)))
+        return PurePosixPath(name).suffix.lower(), bool(re.search(stamp or r"\d", basename(name)))
 
     styles = set(map(style, cuts))
     ordered = [name for name in names if style(name) in styles]
@@ -61,7 +62,7 @@ def without_ending(name: str) -> str:
 
 def kind_of(name: str) -> str:
     """What the files of one tool's cuts have in common: their folder, and all of the name but digits and endings."""
-    return str(PurePosixPath(name).with_name(re.sub(r"\d+", "0", _base(name)).partition(".")[0] or "0"))
+    return str(PurePosixPath(name).with_name(re.sub(r"\d+", "0", basename(name)).partition(".")[0] or "0"))
 
 
 def is_later(name: str, *, than: str) -> bool:
@@ -72,22 +73,18 @@ def is_later(name: str, *, than: str) -> bool:
     return True
 
 
-def _base(name: str) -> str:
-    return PurePosixPath(name).name
-
-
 def _stamp_in(names: list[str]) -> tuple[re.Pattern[str] | None, tuple[str, ...]]:
     """The form of date or time that most of the names hold, if any."""
     for day, formats in _STAMPS.items():
         stamp = re.compile(rf"(?<!\d){day}{_TIME}(?!\d)")
-        if 2 * sum(bool(stamp.search(_base(name))) for name in names) > len(names):
+        if 2 * sum(bool(stamp.search(basename(name))) for name in names) > len(names):
             return stamp, formats
     return None, ()
 
 
 def _by_date(names: list[str], stamp: re.Pattern[str], formats: tuple[str, ...]) -> list[str]:
     """The one order that every possible reading of the dates agrees on."""
-    found = {name: match for name in names if (match := stamp.search(_base(name)))}
+    found = {name: match for name in names if (match := stamp.search(basename(name)))}
     orders = set()
     for form in formats:
         with suppress(ValueError):

@@ -35,6 +35,9 @@ class TableReader:
     def pieces(self, file: SourceFile) -> list[Piece]:
         return [None]
 
+    def read_ahead(self, files: list[SourceFile]) -> TableReader:
+        return self
+
     def reduce(self, file: SourceFile, piece: Piece) -> Iterator[Reduced]:
         """With no column of tools the file is one tool, and with none of cuts its rows are in order."""
         table = WearTable.read(file, self.columns)
