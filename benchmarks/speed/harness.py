@@ -43,6 +43,8 @@ class Bench:
     work: Path
     repeats: int
     phm2010: Path | None
+    match: str = ""
+    """A pattern for the titles of the rows of ``interfaces`` to time."""
 
     def compare(self, title: str, ours: Callable[[], object], others: dict[str, Callable[[], object]]) -> None:
         """Run the sides in turns, and print how many times faster Millsight is than each of the others."""

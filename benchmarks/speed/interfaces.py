@@ -4,6 +4,7 @@ The last two use the tests' cluster, which needs root, and SeaweedFS's ``weed`` 
 """
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import polars as pl
 from benchmarks.speed.harness import Bench, python, seconds
 from tests.cluster.rig import CHECKOUT, Cluster, SeaweedFS, cli, succeed
 
@@ -31,7 +33,8 @@ class Call:
         return [*self.inputs, *([f"{folder}/{self.out}"] if self.out else [])]
 
     def words(self, folder: Path | str) -> list[Path | str]:
-        return [*self.paths(folder), *(f"--{name}={value}" for name, value in self.options.items())]
+        options = (f"--{name}" + f"={value}" * (value is not True) for name, value in self.options.items())
+        return [*self.paths(folder), *options]
 
 
 def many_files(cut: Path, out: Path) -> None:
@@ -50,6 +53,16 @@ def one_file(logs: Path, out: Path) -> None:
             whole.write(name + rows.replace(b"\n", b"\n" + name) + b"\n")
 
 
+def reshaped(logs: Path, out: Path) -> None:
+    """A fleet's logs as a historian exports them: a column for each machine, or a row for each tag."""
+    files = sorted(logs.rglob("*.csv"))
+    rows = pl.concat(pl.read_csv(file).with_columns(machine=pl.lit(file.parent.name)) for file in files)
+    out.mkdir()
+    rows.pivot("machine", index="time", values="power_w").sort("time").write_csv(out / "wide.csv")
+    long = rows.sort("time").select("time", "machine", tag=pl.lit("power_w"), value="power_w")
+    long.write_csv(out / "long.csv")
+
+
 def calls(bench: Bench) -> dict[str, Call]:
     tiny = bench.made("tiny", lambda out: millsight.simulate("cutters", out, cuts=60, rows=200))
     dataset = bench.made("tiny-dataset", partial(millsight.preprocess, "wear", tiny))
@@ -58,18 +71,34 @@ def calls(bench: Bench) -> dict[str, Call]:
     huge = bench.made("huge", partial(one_file, bench.fleet(hours=24) / "logs"))
     results = bench.made("huge-results", partial(millsight.score, bench.state_model(), huge))
     hour = bench.fleet(machines=1, hours=1) / "logs"
-    return {
+    week = bench.made("week", lambda out: millsight.simulate("fleet", out, hours=168, rate_hz=1, seed=11)) / "logs"
+    forms, history = (
+        bench.made("forms", partial(reshaped, week)),
+        bench.made("history", partial(millsight.score, "auto", week)),
+    )
+    measured = bench.work / "measured.csv"
+    measured.write_text("tool,cut,wear_um\n" + "".join(f"c{n},20,95\nc{n},40,120\n" for n in (1, 4, 6)))
+    every = {
         "preprocess, 180 tiny cuts": Call("preprocess", ["wear", tiny]),
         "train on them": Call("train", [dataset]),
         "train cca-cnn, one epoch": Call("train", [dataset], {"arch": "cca-cnn", "epochs": 1}),
         "evaluate": Call("evaluate", [dataset]),
         "tune, four trials": Call("tune", [dataset], {"trials": 4}),
         "score them": Call("score", [model, tiny]),
+        "score them, with measurements": Call("score", [model, tiny], {"measurements": measured, "report": True}),
         "label an hour of one machine": Call("label", [hour], out="labels.csv"),
         "score that hour": Call("score", [bench.state_model(), hour]),
+        "score auto, that hour": Call("score", ["auto", hour], {"report": True}),
+        "score auto, a fleet's week at 1 Hz": Call("score", ["auto", week], {"report": True}),
+        "score auto, that week as a wide table": Call(
+            "score", ["auto", forms / "wide.csv"], {"wide": True, "unit": "W"}
+        ),
+        "score auto, that week as a long table": Call("score", ["auto", forms / "long.csv"]),
+        "report a day of that week": Call("report", [history], {"since": "2026-01-07", "until": "2026-01-08"}, None),
+        "label that week, for review": Call("label", [week], {"review": True}, "labels.csv"),
         "preprocess, 50,000 tiny cuts": Call("preprocess", ["wear", many]),
-        "score them all": Call("score", [model, many]),
-        "inspect them": Call("inspect", [many], out=None),
+        "score 50,000 tiny cuts": Call("score", [model, many]),
+        "inspect 50,000 tiny cuts": Call("inspect", [many], out=None),
         "preprocess, a fleet-day in one file": Call("preprocess", ["state", huge]),
         "score that file": Call("score", [bench.state_model(), huge]),
         "label that file": Call("label", [huge], out="labels.csv"),
@@ -77,6 +106,7 @@ def calls(bench: Bench) -> dict[str, Call]:
         "report its results": Call("report", [results], out=None),
         "export them": Call("export", [results]),
     }
+    return {title: call for title, call in every.items() if re.search(bench.match, title)}
 
 
 def from_cli(call: Call, folder: Path | str) -> float:

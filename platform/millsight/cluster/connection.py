@@ -22,7 +22,7 @@ _SETTINGS = _QUIET | {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a task that asks for no GPU sees them all
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # a worker's report waits for the next check
 }
-_ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 """Never keys: a runtime environment shows in Ray's logs and dashboard."""
 
@@ -54,7 +54,7 @@ def _start() -> None:
 
     loopback = next((name for name in psutil.net_if_addrs() if name in ("lo", "lo0")), "lo")
     inherited = (
-        _ONE_THREAD
+        ONE_THREAD
         | allocator.ENVIRONMENT
         | {internals.EMBEDDED: "1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     )
@@ -74,7 +74,7 @@ def _join() -> None:
     runtime_env = {
         "py_modules": [str(files(package)) for package in ("millsight", "millsight_models")],
         "env_vars": _SETTINGS
-        | _ONE_THREAD
+        | ONE_THREAD
         | allocator.ENVIRONMENT
         | {name: os.environ[name] for name in _FORWARDED if name in os.environ},
         "excludes": ["__pycache__"],

@@ -1,17 +1,15 @@
-"""One step of a pipeline: many pieces of work, on Ray Data or on threads. Finished work is recalled, and not redone."""
+"""One step of a pipeline: many pieces of work, on Ray Data or on this machine. Finished work is not redone."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from millsight.artifacts.artifact import OUTPUT_MARKER
 from millsight.artifacts.output import Output
 from millsight.artifacts.staging import Result
-from millsight.cluster import arrow, connection, internals
+from millsight.cluster import arrow, connection, internals, local
 from millsight.cluster.capacity import Capacity
 from millsight.cluster.progress import progress
 from millsight.cluster.sharing import require_visible
@@ -20,11 +18,14 @@ from millsight.tasks.work import Job
 
 MB = 2**20
 _LEAST_TASK, _MOST_TASK = 8 * MB, 128 * MB
-WORTH_STARTING_RAY = 12_000 * MB
-"""Threads in this process finish less work than this sooner than a Ray that has yet to start."""
-_MOST_THREADS = 4
+WORTH_PROCESSES = 2_000 * MB
+"""Threads, which take turns at Python code, finish less work than this sooner than processes that have yet to start."""
+_WORTH_RAY = 12_000 * MB
+"""For each core: about a minute's work. Beside that Ray starts quickly, and it replaces a worker that is lost."""
 _RETRIES = 5
 """After a lost worker. Ray's default is to retry for ever."""
+
+type Place = Literal["threads", "processes", "ray"]
 
 
 def map_tasks[T, R: Result](
@@ -53,10 +54,9 @@ def map_batches[T, R: Result](
     results = {job.key: output.journal.recall(job.key, returns) for job in jobs}
     pending = list({job.key: job for job in jobs if results[job.key] is None}.values())
     if pending:
-        is_large = len(pending) > 1 and sum(job.cost for job in pending) >= WORTH_STARTING_RAY
-        is_on_ray = is_large or connection.is_at_hand()
-        run = partial(_on_ray, returns=returns, folder=output.folder) if is_on_ray else _on_threads
-        with progress(title + " on Ray Data" * is_on_ray, len(pending)) as show:
+        place = place_for(pending, networks=networks)
+        run = partial(_on_ray, returns=returns, folder=output.folder) if place == "ray" else partial(_here, place=place)
+        with progress(title + " on Ray Data" * (place == "ray"), len(pending)) as show:
             done = 0
             for finished in run(work, pending, networks):
                 output.journal.remember(finished)
@@ -65,17 +65,34 @@ def map_batches[T, R: Result](
     return [result for job in jobs if (result := results[job.key])]
 
 
-def _on_threads[T, R: Result](
-    work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks: bool
-) -> Iterator[dict[str, R]]:
-    """A network computes on every core by itself. Other jobs often wait, for storage or for Polars' own threads."""
+def place_for(jobs: Sequence[Job[Any]], *, networks: bool) -> Place:
+    """Where a step runs: on a Ray that is at hand, and otherwise wherever its work repays the start."""
+    if connection.is_at_hand():
+        return "ray"
+    cost = sum(job.cost for job in jobs)
+    if len(jobs) < 2 or cost < WORTH_PROCESSES or not local.can_use_processes():
+        return "threads"
+    lanes = 1 if networks and _has_gpu() else local.cores()  # only Ray shares a GPU out
+    return "ray" if cost >= _WORTH_RAY * lanes else "processes" if lanes > 1 else "threads"
 
+
+def _has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _here[T, R: Result](
+    work: Callable[[list[T]], list[R]], jobs: list[Job[T]], networks: bool, place: Place
+) -> Iterator[dict[str, R]]:
     def task(pack: list[Job[T]]) -> dict[str, R]:
         return dict(zip((job.key for job in pack), work([job.item for job in pack]), strict=True))
 
-    threads = 1 if networks else min((os.cpu_count() or 1) + 1, _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        yield from (pool.map if threads > 1 and len(jobs) > 1 else map)(task, _packs(jobs, threads))
+    if place == "processes":
+        return local.in_processes(task, _packs(jobs, local.cores()))
+    # A network computes on every core by itself. Other jobs often wait, for storage or for Polars' own threads.
+    threads = 1 if networks else local.cores() + 1
+    return local.on_threads(task, _packs(jobs, threads), threads)
 
 
 def _on_ray[T, R: Result](

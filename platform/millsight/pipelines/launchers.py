@@ -22,7 +22,7 @@ from millsight.artifacts.output import Output
 from millsight.artifacts.staging import Staging
 from millsight.cluster import connection, internals
 from millsight.cluster.capacity import Capacity
-from millsight.cluster.mapping import WORTH_STARTING_RAY, map_tasks
+from millsight.cluster.mapping import WORTH_PROCESSES, map_tasks
 from millsight.cluster.progress import log, progress
 from millsight.errors import ClusterError, MillsightError, plain_cause
 from millsight.filesystems import storage
@@ -32,8 +32,8 @@ from millsight.training.batches import ShuffleBuffer
 from millsight.training.checkpoint import FILE, Checkpoint
 from millsight.training.log import Epoch
 
-_FORESTS_WORTH_RAY = 12
-"""Fewer end sooner on threads. Two networks are already worth it."""
+_FIT_COST = WORTH_PROCESSES // 12 + 1
+"""Fewer than twelve forests end sooner on threads."""
 _RESTARTS = 5
 
 
@@ -72,9 +72,11 @@ def run_jobs(jobs: list[TrainingJob], output: Output) -> list[Trained]:
     def fit(item: _Named) -> Trained:
         return pending[item.job].conclude(staging, *pending[item.job].fit())
 
-    shares = {job.key: 1 if job.info.architecture.is_network else _FORESTS_WORTH_RAY for job in jobs}
-    tasks = [Job(job.key, WORTH_STARTING_RAY // shares[job.key], _Named(job.key)) for job in jobs]
-    return map_tasks(fit, tasks, Trained, output, title="Fitting", networks=1 in shares.values())
+    networks = sum(job.info.architecture.is_network for job in pending.values())
+    if networks > 1:  # these repay starting Ray, which gives each its share of the CPUs or GPUs
+        connection.connect()
+    tasks = [Job(job.key, _FIT_COST, _Named(job.key)) for job in jobs]
+    return map_tasks(fit, tasks, Trained, output, title="Fitting", networks=networks > 0)
 
 
 def run_job(job: TrainingJob, output: Output) -> Trained:
