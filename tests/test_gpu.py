@@ -94,7 +94,7 @@ def test_ray_train_tune_and_scoring_compute_on_the_gpu(wear_dataset, cutters, tm
 
     known = task_named("wear").architectures
     monkeypatch.setitem(known, "cca-cnn", replace(known["cca-cnn"], view=Watched()))
-    short = {"arch": "cca-cnn", "training": {"cca-cnn": {"examples": 256, "epochs": 2}}}
+    short = {"arch": "cca-cnn", "training": {"cca-cnn": {"examples": 256, "epochs": 2, "batch_size": 8}}}
     trained = devices_of(millsight.train, wear_dataset, tmp_path / "model", **short)
     tuned = devices_of(millsight.tune, wear_dataset, tmp_path / "sweep", trials=2, **short)
     scored = devices_of(millsight.score, tmp_path / "model", cutters, tmp_path / "results")

@@ -38,7 +38,7 @@ def test_two_workers_train_on_loopback_alone(wear_dataset, tmp_path, address, im
 @pytest.mark.faults
 @pytest.mark.parametrize("stage", ["preprocess", "train"])
 def test_a_worker_that_fills_the_disk_ends_the_run_with_one_line(mounts, cutters, wear_dataset, tmp_path, stage):
-    arguments = {"preprocess": ["wear", cutters], "train": ["--arch=cca-cnn", "--epochs=1", wear_dataset]}[stage]
+    arguments = {"preprocess": ["wear", cutters], "train": ["--arch=cca-cnn", "--epochs=3", wear_dataset]}[stage]
     small = [("-t", "tmpfs", "-o", "size=128k", "none", tmp_path)]
     run = start(mounted(small, cli(stage, *arguments, tmp_path / "out")), env={"RAY_ADDRESS": "local"})
     assert f"The disk is full, writing {tmp_path}/out/" in error_line(run)

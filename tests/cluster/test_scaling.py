@@ -81,7 +81,9 @@ def test_trials_and_scoring_take_fractions_of_a_gpu_that_is_yet_to_start(no_node
     (site / "sitecustomize.py").write_text(AS_IF_BUILT_FOR_CPUS)
     no_nodes.start_head("--num-cpus=0")
     env, out = {NODE_TYPES: "{gpu: {max_workers: 1, resources: {CPU: 2, GPU: 1}}}"}, "s3://plant/scaled/sweep"
-    tune = no_nodes.drive(cli("tune", DATASET, out, "--arch=cca-cnn", "--trials=2", "--config", plant), env)
+    tune = no_nodes.drive(
+        cli("tune", DATASET, out, "--arch=cca-cnn", "--trials=2", "--epochs=60", "--config", plant), env
+    )
     asked = once_asked(no_nodes, tune, "--num-cpus=2", "--num-gpus=1", env={"PYTHONPATH": str(site)})
     assert "'GPU': 0.25" in asked
     succeed(no_nodes.drive(cli("score", f"{out}/model", "s3://plant/cutters", "s3://plant/scaled/results"), env))
@@ -99,7 +101,7 @@ def test_training_waits_for_the_first_worker(no_nodes, plant):
     no_nodes.start_head("--num-cpus=0")
     kinds = {"available_node_types": {"cpu": {"max_workers": 1, "resources": {"CPU": 2}}}}
     (no_nodes.root / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(kinds))  # where `ray up` puts it
-    train = cli("train", DATASET, "s3://plant/scaled/model", "--arch=cca-cnn", "--config", plant)
+    train = cli("train", DATASET, "s3://plant/scaled/model", "--arch=cca-cnn", "--epochs=60", "--config", plant)
     assert "can scale to 2" in error_line(no_nodes.drive([*train, "--workers=3"]))
     once_asked(no_nodes, no_nodes.drive([*train, "--workers=2"]), "--num-cpus=2")
     assert len(Artifact.open("s3://plant/scaled/model").manifest.details["training"]["ranks"]) == 2

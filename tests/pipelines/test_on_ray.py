@@ -68,6 +68,15 @@ def test_two_workers_on_ray_train_take_the_steps_of_one_in_a_plain_call(two_cpus
     assert training["distinct_examples"] == alone.distinct_examples
 
 
+def test_a_brief_fit_is_one_task_and_takes_the_same_steps(wear_dataset, tmp_path, caplog):
+    with caplog.at_level("INFO", "millsight"):
+        model = millsight.train(wear_dataset, tmp_path, arch="cca-cnn", holdout="c6", training=QUICK)
+    assert "Fitting on Ray Data" in caplog.text and "Ray Train" not in caplog.text
+    _, alone = plan(wear_dataset, "cca-cnn", ["c1", "c4"], **QUICK["cca-cnn"]).fit()
+    losses = [epoch["loss"] for epoch in model.manifest.details["training"]["curve"]]
+    assert losses == pytest.approx([epoch.loss for epoch in alone.curve], rel=0.02)
+
+
 def test_an_error_that_must_recur_is_not_tried_again(wear_dataset, tmp_path):
     job = plan(wear_dataset, "cnn", ["c1"], examples=8, epochs=1)
 

@@ -28,12 +28,13 @@ from millsight.errors import ClusterError, MillsightError, plain_cause
 from millsight.filesystems import storage
 from millsight.tasks.training_job import Trained, TrainingJob
 from millsight.tasks.work import Job
-from millsight.training.batches import ShuffleBuffer
+from millsight.training.batches import ShuffleBuffer, steps_per_epoch
 from millsight.training.checkpoint import FILE, Checkpoint
 from millsight.training.log import Epoch
 
 _FIT_COST = WORTH_PROCESSES // 12 + 1
 """Fewer than twelve forests end sooner on threads."""
+_BRIEF_STEPS = 100
 _RESTARTS = 5
 
 
@@ -80,9 +81,11 @@ def run_jobs(jobs: list[TrainingJob], output: Output) -> list[Trained]:
 
 
 def run_job(job: TrainingJob, output: Output) -> Trained:
-    """A network keeps checkpoints, from which a rerun resumes."""
-    if job.info.architecture.is_network and not output.journal.recall(job.key, Trained):
-        folder, is_on_ray = output.scratch(job.key), job.workers > 1 or connection.is_at_hand()
+    """A network keeps checkpoints, from which a rerun resumes. On Ray, a brief fit is one task, as a forest's is."""
+    is_on_ray = job.workers > 1 or connection.is_at_hand()
+    is_one_task = not job.info.architecture.is_network or (is_on_ray and _is_brief(job))
+    if not (is_one_task or output.journal.recall(job.key, Trained)):
+        folder = output.scratch(job.key)
         if any(name.endswith(FILE) for name in storage.names_under(folder)):
             log.info("Resuming from a checkpoint")
         with progress(
@@ -96,6 +99,12 @@ def run_job(job: TrainingJob, output: Output) -> Trained:
                 trained = _in_this_process(job, output.staging, f"{folder}/{FILE}", show)
         output.journal.remember({job.key: trained})
     return run_jobs([job], output)[0]
+
+
+def _is_brief(job: TrainingJob) -> bool:
+    """Whether a lone worker would be done long before Ray Train had started its ten processes."""
+    steps = job.info.config.epochs * steps_per_epoch(job.sampler)
+    return job.workers == 1 and bool(steps * job.info.architecture.cost <= _BRIEF_STEPS)
 
 
 def _in_this_process(job: TrainingJob, staging: Staging, url: str, show: Callable[[int], None]) -> Trained:
