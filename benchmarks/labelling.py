@@ -22,13 +22,14 @@ from labelling_lathes import simulate_lathe
 import millsight.api
 from millsight.config.settings import PreprocessSettings
 from millsight.pipelines.label import drafter
+from millsight.readers.durations import SECOND
 from millsight.simulate.fleet import START, simulate_machine
 from millsight.state.answers.predicting import by_model
 from millsight.state.drafting import sheet
 from millsight.state.drafting.draft import SHIPPED, draft, sample_readings
 from millsight.state.models.ratios import Scale
 from millsight.state.signals.trace import Span, Trace, run_starts
-from millsight.state.signals.transform import SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 from millsight.vocabulary import STATES, UNLABELLED
 
 NASA = Path(__file__).parents[2] / "shared/data/nasa-milling"

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from millsight.errors import UsageError
 from millsight.filesystems import storage
-from millsight.readers.inventory import SIMULATED
+from millsight.filesystems.inventory import SIMULATED
 from millsight.simulate.cutters import cut_signals, flute_wear, write_cutters
 from millsight.simulate.faults import draw_faults
 from millsight.simulate.fleet import START, simulate_machine, write_fleet

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from millsight.config.settings import PreprocessSettings
+from millsight.readers.durations import SECOND
 from millsight.state.signals.filtering import filtered_windows
 from millsight.state.signals.grid import to_grid, typical_period_ns
 from millsight.state.signals.scalogram import log_scalogram_along, log_scalograms, scales_of
-from millsight.state.signals.transform import SECOND, StateTransform, kept_times, precision_for
+from millsight.state.signals.transform import StateTransform, kept_times, precision_for
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
 

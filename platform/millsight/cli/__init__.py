@@ -1,6 +1,5 @@
 """The ``millsight`` command. Exit status: 0 done, 1 failed, 2 wrong call, 3 done but some files were rejected."""
 
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ from millsight.errors import MillsightError, UsageError
 
 def main(arguments: Sequence[str] | None = None) -> None:
     keep_freed_memory()
-    gc.set_threshold(100_000)  # a long history is many small objects, which the default would scan again and again
     steps, to_stderr = logging.getLogger("millsight"), logging.StreamHandler()
     steps.addHandler(to_stderr)
     steps.setLevel(logging.INFO)

@@ -1,6 +1,5 @@
 """Running tasks on this machine without Ray: on threads, or in a process for each core."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -52,7 +51,7 @@ def in_processes[T, R](task: Callable[[T], R], items: list[T]) -> Iterator[R]:
         timeout=_IDLE_S,
         initializer=_serve,
         initargs=(os.getpid(),),
-        env=os.environ | ONE_THREAD | allocator.ENVIRONMENT | environment,  # workers with another one are replaced
+        env=os.environ | ONE_THREAD | environment,  # workers with another one are replaced
     )
     try:
         for done in as_completed([pool.submit(task, item) for item in items]):
@@ -76,5 +75,5 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(100_000)
+    allocator.keep_freed_memory()
     threading.Thread(target=end_with_parent, daemon=True).start()

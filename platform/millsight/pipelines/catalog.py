@@ -13,6 +13,7 @@ from millsight.errors import MillsightError, UsageError
 from millsight.tasks.protocol import Task
 from millsight.tasks.training_job import TrainingJob
 from millsight.training.architecture import Architecture, ModelInfo
+from millsight.training.model import Model
 from millsight.vocabulary import classes_of
 
 TASKS = ("wear", "state")
@@ -134,6 +135,10 @@ def info_of(model: Artifact) -> ModelInfo[Any]:
     return ModelInfo(
         stored["task"], stored["arch"], architecture, tuple(stored["classes"]), config, stored["transform"]
     )
+
+
+def load_model(stored: Artifact) -> Model:
+    return Model.load(stored, info_of(stored))
 
 
 def _known(architecture: Architecture, values: dict[str, Any]) -> dict[str, Any]:

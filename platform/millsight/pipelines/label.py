@@ -25,6 +25,7 @@ from millsight.outcome import Outcome
 from millsight.pipelines.catalog import info_of, task_named
 from millsight.pipelines.scan import Scan, scan
 from millsight.pipelines.train import train
+from millsight.readers.durations import SECOND
 from millsight.readers.states import spelt
 from millsight.report.review import SIGNATURE, Review, review_page
 from millsight.state.answers.runs import is_logged
@@ -36,7 +37,7 @@ from millsight.state.drafting.placing import has_states, require_files_of_one_ma
 from millsight.state.models.drafter import Ratios
 from millsight.state.models.ratios import BEAT_HZ, SLOWEST_HZ, Scale
 from millsight.state.signals.levels import Histogram, Levels, find_levels, with_overrides
-from millsight.state.signals.transform import SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import Job, Transform, WorkItem
 from millsight.training.model import Model
 

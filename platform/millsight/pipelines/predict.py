@@ -14,7 +14,7 @@ from millsight.artifacts.staging import Staging
 from millsight.config.settings import ScoreSettings
 from millsight.errors import MillsightError
 from millsight.filesystems import storage
-from millsight.pipelines.catalog import info_of, task_named
+from millsight.pipelines.catalog import load_model, task_named
 from millsight.pipelines.intake import FilePiece, reduce_pieces
 from millsight.pipelines.scan import nothing_usable
 from millsight.readers.sources import SourceFile, list_source, no_data_files
@@ -23,8 +23,7 @@ from millsight.training.model import Model
 
 
 def load(folder: str) -> Model:
-    stored = Artifact.open(folder, "model")
-    return Model.load(stored, info_of(stored))
+    return load_model(Artifact.open(folder, "model"))
 
 
 def predict(model: Model, source: str, settings: ScoreSettings) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from millsight.artifacts.staging import Result, Staging
 from millsight.cluster.mapping import map_tasks
 from millsight.config.settings import PreprocessSettings, TrainSettings
 from millsight.filesystems import storage
-from millsight.pipelines.catalog import info_of
+from millsight.pipelines.catalog import load_model
 from millsight.pipelines.train import train
 from millsight.simulate.practice import made_up_log
 from millsight.state.drafting.draft import SHIPPED
@@ -23,7 +23,6 @@ from millsight.state.models.drafter import Stretch, stage
 from millsight.state.models.ratios import BEAT_HZ, Scale, describe
 from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import Job
-from millsight.training.model import Model
 
 _A_PART, _SECONDS, _COST = 20, 780, 40_000_000
 
@@ -57,7 +56,7 @@ def _simulate(staging: Staging, machines: _Machines) -> Result:
 
 
 def _ship(trained: Artifact, out: str) -> None:
-    model, staging = Model.load(trained, info_of(trained)), Staging(f"{trained.folder}-half")
+    model, staging = load_model(trained), Staging(f"{trained.folder}-half")
     halved = {name: each.astype(np.float16) if each.dtype.kind == "f" else each for name, each in model.weights.items()}
     part = replace(model, weights=halved).save(staging)
     manifest = trained.manifest.model_copy(update={"parts": [part], "inputs": {}})

@@ -21,8 +21,8 @@ from millsight.cluster.sharing import require_shared
 from millsight.config.settings import SourceSettings
 from millsight.errors import MillsightError
 from millsight.filesystems import storage
+from millsight.filesystems.inventory import SIMULATED
 from millsight.pipelines.intake import Intake, probe
-from millsight.readers.inventory import SIMULATED
 from millsight.readers.names import listed
 from millsight.readers.sources import SourceFile, list_source, no_data_files, source_file
 from millsight.tasks.history import Plan

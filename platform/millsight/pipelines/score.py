@@ -14,7 +14,7 @@ from millsight.config.settings import STORED_WITH_RESULTS, ScoreSettings
 from millsight.errors import MillsightError, UsageError
 from millsight.outcome import Outcome
 from millsight.pipelines import recovery
-from millsight.pipelines.catalog import info_of, task_named
+from millsight.pipelines.catalog import info_of, load_model, task_named
 from millsight.pipelines.scan import Scan, no_label_on_data, nothing_usable, scan
 from millsight.tasks.history import (
     Change,
@@ -164,7 +164,7 @@ def _load(folder: str, version: str) -> Model:
     stored = Artifact.open(folder, "model")
     if stored.version != version:
         raise MillsightError(f"{folder} was trained again while it was scoring. Run the command again.")
-    return Model.load(stored, info_of(stored))
+    return load_model(stored)
 
 
 def _update_job(answering: str, change: Change) -> Job[Change]:

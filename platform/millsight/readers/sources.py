@@ -17,8 +17,7 @@ from natsort import natsort_keygen
 
 from millsight.artifacts.artifact import OUTPUT_MARKER
 from millsight.errors import MillsightError, UsageError, raise_if_storage_failed
-from millsight.filesystems import storage
-from millsight.readers import inventory
+from millsight.filesystems import inventory, storage
 
 TEXT_ENDING = r"\.(?:csv|tsv|txt|dat|log|lvm|jsonl|ndjson)(?:[-._]\d[-_\d]*|\.old)?"
 """With the number or date that a rotated log is given, as in ``power.csv.1`` and ``power.csv-20260105``."""

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 
 from millsight.artifacts.artifact import OUTPUT_MARKER, PART_NAME
 from millsight.errors import UsageError
-from millsight.filesystems import storage
-from millsight.readers import inventory
+from millsight.filesystems import inventory, storage
 from millsight.readers.sources import source_file
 
 IMAGES = "scalograms"

@@ -1,8 +1,7 @@
 """The folder that a simulation writes."""
 
 from millsight.errors import UsageError
-from millsight.filesystems import storage
-from millsight.readers import inventory
+from millsight.filesystems import inventory, storage
 
 
 def claim_folder(out: str, names: list[str]) -> str:

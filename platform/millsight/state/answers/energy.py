@@ -5,10 +5,10 @@ import math
 import polars as pl
 
 from millsight.config.settings import AnswerSettings, ScoreSettings, Tariff
+from millsight.readers.durations import HOUR, SECOND
 from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, cost, date_of, is_logged, total
 from millsight.state.answers.shifts import with_shifts
 from millsight.state.answers.timeline import by_quarter
-from millsight.state.signals.transform import HOUR, SECOND
 from millsight.vocabulary import in_order
 
 JOULES_PER_KWH = 3.6e6

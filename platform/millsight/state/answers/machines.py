@@ -5,12 +5,12 @@ import time
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
+from millsight.readers.durations import DAY, HOUR
 from millsight.readers.names import listed
 from millsight.state.answers.energy import WASTE, worth
 from millsight.state.answers.runs import hours_if, is_logged, is_metered, is_working, total
 from millsight.state.answers.shifts import share_of_planned
 from millsight.state.answers.timeline import as_time
-from millsight.state.signals.transform import DAY, HOUR
 from millsight.timezones import local
 
 LEAST_COVERAGE = 0.9

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from millsight.readers.durations import MINUTE, SECOND
 from millsight.state.answers.runs import LENGTH, SCHEMA, is_logged
 from millsight.state.answers.timeline import as_time, cut_every
 from millsight.state.signals.trace import Trace
-from millsight.state.signals.transform import MINUTE, SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 
 TABLE = pl.Schema(
     {

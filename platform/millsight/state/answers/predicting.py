@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints, Weights
+from millsight.readers.durations import SECOND
 from millsight.state.answers.profile import profile
 from millsight.state.answers.runs import LEVELS, MIDDLE, QUARTER_OF_RUN, SCHEMA
 from millsight.state.models import auto, novelty
 from millsight.state.models.views import Prediction
 from millsight.state.signals.levels import Levels
 from millsight.state.signals.trace import Trace, run_starts
-from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import QUARTER_HOUR, StateTransform
 from millsight.training.model import Model
 from millsight.vocabulary import AUTO, NO_DATA, UNSEEN
 

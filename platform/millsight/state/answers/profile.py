@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.readers.durations import SECOND
 from millsight.state.answers.runs import LENGTH, QUARTER_OF_RUN
-from millsight.state.signals.transform import QUARTER_HOUR, SECOND
+from millsight.state.signals.transform import QUARTER_HOUR
 from millsight.vocabulary import STATES, in_order
 
 QUARTER_S = QUARTER_HOUR // SECOND

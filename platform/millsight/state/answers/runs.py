@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from millsight.config.settings import ScoreSettings, Tariff
+from millsight.readers.durations import DAY, SECOND
 from millsight.readers.states import spelt
-from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import QUARTER_HOUR, StateTransform
 from millsight.timezones import on_the_clock
 from millsight.training.metrics import Tally, confusion
 from millsight.vocabulary import NO_DATA, WORKING_STATES

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
+from millsight.readers.durations import HOUR, SECOND
 from millsight.state.answers.runs import MIDDLE, cost, date_of, hours_if, is_logged, is_metered, is_working, total
 from millsight.state.signals.spans import EARLIEST, LATEST, Spans
-from millsight.state.signals.transform import HOUR, SECOND
 from millsight.timezones import zone_named
 
 _PLAN = pl.Schema({"shift_date": pl.Date, "shift": pl.String, "start_ns": pl.Int64, "end_ns": pl.Int64})

@@ -3,11 +3,11 @@
 import polars as pl
 
 from millsight.config.settings import ScoreSettings
+from millsight.readers.durations import SECOND
 from millsight.state.answers.energy import WASTE, with_energy
 from millsight.state.answers.runs import LENGTH, cost, is_logged, is_working, total
 from millsight.state.answers.shifts import with_shifts
 from millsight.state.answers.timeline import as_time
-from millsight.state.signals.transform import SECOND
 
 PIECES = pl.Schema(
     {

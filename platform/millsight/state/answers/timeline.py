@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from millsight.readers.durations import DAY, SECOND
 from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, is_logged, total
-from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND
+from millsight.state.signals.transform import QUARTER_HOUR
 from millsight.vocabulary import NO_DATA
 
 _NEW_TRACK = (

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.readers.durations import SECOND
 from millsight.state.answers.runs import LENGTH, is_logged
 from millsight.state.drafting import sheet
 from millsight.state.models.drafter import CROP_STEPS, Stretch, probabilities
 from millsight.state.models.ratios import BEAT_HZ, BEATS_PER_STEP
 from millsight.state.models.views import Prediction
 from millsight.state.signals.trace import Trace
-from millsight.state.signals.transform import SECOND
 from millsight.training.model import Model
 from millsight.vocabulary import CUTTING, OFF, STANDBY, STATES, UNLABELLED
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from millsight.arrays import Bools
+from millsight.readers.durations import SECOND
 from millsight.state.models.ratios import SLOWEST_HZ
 from millsight.state.signals.levels import LOAD, Levels
-from millsight.state.signals.transform import SECOND
 
 LEAST_AGREEMENT = 0.65
 """Balanced accuracy of the drafter's ``cutting`` against the levels' ``working``; about 0.85 on familiar signals."""

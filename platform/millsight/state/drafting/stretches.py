@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Bools, Floats, Ints
+from millsight.readers.durations import MINUTE, SECOND
 from millsight.state.drafting.draft import LEAST_CONFIDENCE
 from millsight.state.drafting.outline import extremes
 from millsight.state.drafting.placing import Placed, place
 from millsight.state.drafting.sheet import MILLISECOND, Tracks
 from millsight.state.signals.trace import Trace
-from millsight.state.signals.transform import MINUTE, SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 
 _READINGS = 12
 """A stretch is a minute, or as many as hold this many readings of a slow meter."""

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from millsight.readers.durations import HOUR
 from millsight.readers.names import listed
 from millsight.state.answers.runs import LENGTH, is_logged
 from millsight.state.drafting.draft import LEAST_CONFIDENCE
-from millsight.state.signals.transform import HOUR
 from millsight.vocabulary import in_order
 
 

@@ -15,13 +15,13 @@ from millsight.artifacts.artifact import HISTORY, Part
 from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice, load
 from millsight.artifacts.staging import Result, Staging
+from millsight.readers.durations import DAY, HOUR, SECOND
 from millsight.readers.names import listed
 from millsight.state.signals.blocks import MachineItem
 from millsight.state.signals.levels import Histogram, Levels, find_levels, sample, with_overrides
 from millsight.state.signals.logs import LogInfo, times_of, track_name
 from millsight.state.signals.spans import Spans
 from millsight.state.signals.trace import run_starts
-from millsight.state.signals.transform import DAY, HOUR, SECOND
 from millsight.tasks.history import Past, Scoring, Source
 from millsight.tasks.work import Job, WorkItem
 from millsight.vocabulary import AUTO, NO_DATA

@@ -6,12 +6,12 @@ import polars as pl
 
 from millsight.artifacts.artifact import Part
 from millsight.errors import UsageError
+from millsight.readers.durations import SECOND
 from millsight.state.answers.runs import LENGTH, SCHEMA
 from millsight.state.history import merging, periods
 from millsight.state.history.merging import DISPLACED, RUNS, TRACK
 from millsight.state.history.planning import Edit
 from millsight.state.signals.spans import ALL_TIME, Spans
-from millsight.state.signals.transform import SECOND
 from millsight.tasks.history import Scoring
 
 _LEAST_DISPLACED = 60 * SECOND

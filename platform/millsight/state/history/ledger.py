@@ -6,10 +6,10 @@ import polars as pl
 
 from millsight.artifacts.artifact import Part
 from millsight.filesystems import storage
+from millsight.readers.durations import DAY
 from millsight.state.history import moves, periods, readings
 from millsight.state.signals.selection import rows_with_present_names
 from millsight.state.signals.spans import ALL_TIME
-from millsight.state.signals.transform import DAY
 from millsight.tasks.history import Scoring, Source
 
 

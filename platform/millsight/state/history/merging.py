@@ -7,12 +7,13 @@ from natsort import natsorted
 from millsight.arrays import Bools
 from millsight.artifacts.artifact import HISTORY, Extent, Part
 from millsight.artifacts.staging import Staging
+from millsight.readers.durations import SECOND
 from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, QUARTER_OF_RUN
 from millsight.state.history import periods
 from millsight.state.signals.overlaps import disagree
 from millsight.state.signals.spans import Spans
 from millsight.state.signals.trace import Trace
-from millsight.state.signals.transform import QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import QUARTER_HOUR, StateTransform
 
 RUNS = f"{HISTORY}runs"
 DISPLACED = f"{HISTORY}displaced"

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from millsight.state.signals.transform import DAY
+from millsight.readers.durations import DAY
 
 
 def day_of(time_ns: int) -> str:

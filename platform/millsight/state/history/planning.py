@@ -12,6 +12,7 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.slices import Slice
 from millsight.artifacts.staging import Result, Staging
 from millsight.config.settings import DERIVED_WITH, ScoreSettings
+from millsight.readers.durations import DAY, SECOND
 from millsight.readers.names import listed
 from millsight.readers.states import spelt
 from millsight.state.history import meter_faults, periods, readings
@@ -23,7 +24,7 @@ from millsight.state.history.readings import READINGS
 from millsight.state.signals import blocks, selection
 from millsight.state.signals.logs import LogInfo
 from millsight.state.signals.spans import ALL_TIME, Spans
-from millsight.state.signals.transform import DAY, QUARTER_HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import QUARTER_HOUR, StateTransform
 from millsight.tasks.history import Change, Past, Plan, Scoring, Source, by_group, refuse_to_prune
 from millsight.tasks.work import Job, WorkItem
 from millsight.vocabulary import AUTO, WORKING_STATES

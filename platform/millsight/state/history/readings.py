@@ -11,11 +11,12 @@ from millsight.artifacts.artifact import HISTORY, Part
 from millsight.artifacts.keys import content_key
 from millsight.artifacts.slices import Slice, load
 from millsight.artifacts.staging import Staging
+from millsight.readers.durations import DAY
 from millsight.readers.sources import SourceFile
 from millsight.state.history import periods
 from millsight.state.signals.logs import LogInfo, times_of, track_name
 from millsight.state.signals.trace import run_starts
-from millsight.state.signals.transform import DAY, QUARTER_HOUR
+from millsight.state.signals.transform import QUARTER_HOUR
 from millsight.timezones import on_the_clock
 
 READINGS = f"{HISTORY}readings"

@@ -13,6 +13,7 @@ from millsight.artifacts.keys import key
 from millsight.artifacts.staging import Result
 from millsight.config.settings import DERIVED_WITH
 from millsight.errors import UsageError
+from millsight.readers.durations import DAY
 from millsight.state.answers import energy, machines, minutes, profile, runs, shifts, timeline
 from millsight.state.answers.alerts import find_alerts
 from millsight.state.answers.predicting import by_levels, by_model
@@ -20,7 +21,7 @@ from millsight.state.history import merging, periods, planning, restoring
 from millsight.state.history.deriving import TOTALS
 from millsight.state.history.updating import Update
 from millsight.state.signals import blocks
-from millsight.state.signals.transform import DAY, StateTransform
+from millsight.state.signals.transform import StateTransform
 from millsight.tasks.history import (
     Change,
     Concluded,

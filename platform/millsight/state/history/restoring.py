@@ -5,12 +5,12 @@ import polars as pl
 from millsight.artifacts.artifact import Manifest, Part
 from millsight.artifacts.staging import Result, Staging
 from millsight.config.settings import ScoreSettings
+from millsight.readers.durations import DAY, SECOND
 from millsight.state.answers import energy, profile, timeline
 from millsight.state.answers.runs import DAY_OF_RUN, LENGTH, MIDDLE, SCHEMA, date_of, is_metered, total
 from millsight.state.history import merging, periods, readings
 from millsight.state.history.calibration import stored_levels
 from millsight.state.history.deriving import TOTALS
-from millsight.state.signals.transform import DAY, SECOND
 from millsight.tasks.history import Change
 
 _ROUNDING_NS = 2000

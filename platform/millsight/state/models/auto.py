@@ -4,10 +4,11 @@ import numpy as np
 
 from millsight.arrays import Bools, Floats
 from millsight.config.settings import PreprocessSettings
+from millsight.readers.durations import HOUR, SECOND
 from millsight.state.models.views import Prediction
 from millsight.state.signals.levels import Levels
 from millsight.state.signals.trace import Trace, run_starts
-from millsight.state.signals.transform import HOUR, SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 from millsight.vocabulary import AUTO_STATES
 
 TRANSFORM = StateTransform.derive(PreprocessSettings(), rate_hz=1, unit="").model_copy(

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from millsight.arrays import Floats
+from millsight.readers.durations import SECOND
 from millsight.state.signals.grid import to_grid
-from millsight.state.signals.transform import SECOND
 
 BEAT_HZ = 20
 """The network gives this many labels a second, whatever the meter's rate."""

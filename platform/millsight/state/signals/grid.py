@@ -4,13 +4,9 @@ import numpy as np
 import polars as pl
 
 from millsight.arrays import Floats, Ints
+from millsight.readers.durations import BRIDGED_PERIODS, LATE_PERIODS, SECOND
 from millsight.state.signals.trace import ranges, run_starts
-from millsight.state.signals.transform import SECOND
 
-BRIDGED_PERIODS = 2.5
-"""A gap no longer than this many periods, or than ``max_gap_s``, is filled with the reading before it."""
-LATE_PERIODS = 1.75
-"""A step longer than this many periods has lost a reading."""
 _OTHER_RATE, _STEADY = 5**0.5, 33
 """A logger has changed its rate if most of ``_STEADY`` steps in a row differ from its period by this factor."""
 

@@ -9,9 +9,9 @@ import polars as pl
 from millsight.arrays import Floats, Ints
 from millsight.config.settings import LevelSettings
 from millsight.readers import sensors
+from millsight.readers.durations import SECOND
 from millsight.state.signals.selection import moment_ns
 from millsight.state.signals.trace import run_starts
-from millsight.state.signals.transform import SECOND
 
 LOAD = "%"
 """A drive's load is zero whenever it stands, so it cannot show that a machine is off."""

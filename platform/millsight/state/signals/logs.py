@@ -11,12 +11,12 @@ from millsight.arrays import Batch, Floats, Ints
 from millsight.artifacts.slices import Slice
 from millsight.errors import UnusableFileError
 from millsight.readers import LogOptions, Readings, read_log, split_log
+from millsight.readers.durations import DAY
 from millsight.readers.faults import Fault
 from millsight.readers.holding import held_through_pauses
 from millsight.readers.sources import SourceFile
 from millsight.readers.statuses import Status, read_statuses
 from millsight.state.signals.grid import count_gaps, rate_changes, typical_period_ns
-from millsight.state.signals.transform import DAY
 from millsight.tasks.work import Piece, Reduced
 from millsight.vocabulary import NO_DATA
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from millsight.arrays import Batch, Bools, Floats, Ints
 from millsight.artifacts.slices import Slice, load
-from millsight.state.signals.grid import LATE_PERIODS
+from millsight.readers.durations import DAY, LATE_PERIODS, SECOND
 from millsight.state.signals.logs import MAX_GAP_DAYS, LogInfo, times_of
-from millsight.state.signals.transform import DAY, SECOND
 
 _COMPARED_NS = 120 * SECOND
 _DISAGREEMENT = 0.1

@@ -14,10 +14,11 @@ from millsight.artifacts.slices import Slice
 from millsight.config.settings import MAX_GRID_HZ, PreprocessSettings, SourceSettings
 from millsight.errors import UsageError
 from millsight.readers import LogOptions, log_span
+from millsight.readers.durations import DAY, SECOND
 from millsight.readers.sources import SourceFile
 from millsight.state.signals.logs import LogInfo
 from millsight.state.signals.spans import EARLIEST, LATEST
-from millsight.state.signals.transform import DAY, SECOND, StateTransform
+from millsight.state.signals.transform import StateTransform
 from millsight.tasks.work import Probe, Transform
 from millsight.timezones import zone_named
 

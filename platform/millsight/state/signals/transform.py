@@ -8,13 +8,10 @@ import pywt
 from millsight.config.checking import Checked
 from millsight.config.settings import PreprocessSettings
 from millsight.errors import UsageError
+from millsight.readers.durations import SECOND
 from millsight.vocabulary import STATES
 
-SECOND = 1_000_000_000
-MINUTE = 60 * SECOND
 QUARTER_HOUR = 900 * SECOND
-HOUR = 3600 * SECOND
-DAY = 24 * HOUR
 _BLOCK_TICKS = 2**21
 CONTEXT_STEPS = 416
 """How far beyond a block its signal is kept, for a model to look at."""
