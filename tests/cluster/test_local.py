@@ -53,7 +53,7 @@ def test_the_place_follows_from_the_work_and_the_cores(monkeypatch, cores, gigab
 
 def test_a_network_stays_with_the_gpu(monkeypatch):
     monkeypatch.setattr(local, "cores", lambda: 16)
-    monkeypatch.setattr(mapping, "_has_gpu", lambda: True)
+    monkeypatch.setattr(local, "has_gpu", lambda: True)
     assert [place_of(gigabytes, networks=True) for gigabytes in (10, 30)] == ["threads", "ray"]
 
 

@@ -1,5 +1,6 @@
 """Running tasks on this machine without Ray: on threads, or in a process for each core."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -29,6 +30,17 @@ def cores() -> int:
 
     usable: int = loky.cpu_count()  # within a container's quota, too
     return max(1, min(usable, psutil.virtual_memory().total // _TASK_MEMORY))
+
+
+def has_gpu() -> bool:
+    """Torch takes seconds to import, so it is asked only where NVIDIA's driver is installed."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def can_use_processes() -> bool:

@@ -72,14 +72,8 @@ def place_for(jobs: Sequence[Job[Any]], *, networks: bool) -> Place:
     cost = sum(job.cost for job in jobs)
     if len(jobs) < 2 or cost < WORTH_PROCESSES or not local.can_use_processes():
         return "threads"
-    lanes = 1 if networks and _has_gpu() else local.cores()  # only Ray shares a GPU out
+    lanes = 1 if networks and local.has_gpu() else local.cores()  # only Ray shares a GPU out
     return "ray" if cost >= _WORTH_RAY * lanes else "processes" if lanes > 1 else "threads"
-
-
-def _has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
 
 
 def _here[T, R: Result](

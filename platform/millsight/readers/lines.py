@@ -20,9 +20,11 @@ _TIME_IN_PREFIX = r"((?:\d[-./\d]{7,9}[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\
 
 
 def form_of(text: bytes) -> str | None:
-    if b'{"' not in text and b'{ "' not in text and b"Sending state" not in text:
+    """Which of the two forms a text's first lines have, if either."""
+    head = text[: 2**16]
+    if b"{" not in head and b"Sending state" not in head:
         return None
-    lines = [line for line in text[: 2**16].decode(errors="replace").splitlines()[: limits.HEAD_LINES] if line.strip()]
+    lines = [line for line in head.decode(errors="replace").splitlines()[: limits.HEAD_LINES] if line.strip()]
     if any(map(_ESPHOME.search, lines)):
         return ESPHOME
     return JSON if 3 * sum(bool(_JSON.match(line)) for line in lines) >= len(lines) else None
