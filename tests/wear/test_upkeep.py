@@ -178,6 +178,28 @@ def test_prune_gives_no_rows_of_a_retired_tool_to_its_successor(score, cuts, tab
             assert_frame_equal(outcome.table(table), alone.table(table))
     assert tool(score(fresh, prune=True, measurements=measured(("A", 5, 320), ("A", 4, 50))))["last_measured_um"] == 50
     assert "upkeep" not in score(fresh, prune=True).manifest.details
+    assert_frame_equal(score(fresh, **old_rows).table("tools"), alone.table("tools"))
+
+
+@pytest.mark.parametrize("is_renamed_before", [True, False])
+def test_a_renamed_tool_keeps_its_rows_from_the_next_of_its_name(score, cuts, table_of, is_renamed_before):
+    old_rows = {"measurements": measured(("A", 5, 250), ("A", 18, 290))}
+    fresh = table_of("B").drop("wear_um").with_columns(tool=pl.lit("A"))[:8]
+    renamed, alone = cuts.with_columns(tool=pl.lit("old")), score(fresh, "alone").table("cuts")
+    worn = tool(score(cuts, **old_rows))["wear_um"]
+    if is_renamed_before:
+        score(renamed, **old_rows)
+    for prune in (False, False, True):
+        outcome = score(pl.concat([fresh, renamed]), prune=prune, **old_rows)
+        assert_frame_equal(outcome.table("cuts").filter(tool="A"), alone)
+        assert prune or outcome.table("tools").filter(tool="old")["wear_um"].item() == worn
+
+
+def test_a_tool_that_gets_its_name_back_gets_its_rows_too(score, cuts):
+    given = measured(("A", 5, 150))
+    for name in ("A", "other", "A"):
+        score(cuts.with_columns(tool=pl.lit(name)), measurements=given)
+    assert tool(score(cuts, prune=True, measurements=given))["last_measured_um"] == 150
 
 
 def test_prune_leaves_a_tool_in_use_the_rows_that_it_is_given(score, cuts):

@@ -14,7 +14,7 @@ from millsight.tasks.work import WorkItem
 from millsight.wear.history import dating, records, upkeep
 from millsight.wear.history.evidence import Present
 from millsight.wear.history.matching import Matcher, Tool
-from millsight.wear.history.records import ToolItem, folder_of, is_retired
+from millsight.wear.history.records import ToolItem, folder_of
 from millsight.wear.signals.cuts import WearTransform
 from millsight.wear.signals.upkeep import Upkeep, of_tools
 
@@ -28,8 +28,9 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
     kept_up = upkeep.stored(past.manifest.details)
     tools = {
         name: Tool(name, stored.get(name, []), damaged.get(name, []), upkeep=kept_up.get(name, Upkeep()))
-        for name in (*stored, *damaged, *filter(is_retired, kept_up))  # --prune leaves those only their upkeep
+        for name in (*stored, *damaged)
     }
+    as_stored = dict(tools)
     latest = records.latest(scoring.staging, past.parts, past.parts)
     is_labelled = any(cut.stage >= 0 for unit in arranged.units for cut in unit.about)
     folders = {
@@ -55,9 +56,12 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
 
     notes: list[str] = []
     given = of_tools(arranged.known, list(tools), notes)
+    moves = [(name, tool.name, tool.upkeep) for name, tool in as_stored.items() if tool.name != name]
+    left = upkeep.left(past.manifest.details, moves)
     if scoring.prune:
-        _prune_upkeep(tools, given, matcher, folders)
-    known = _upkeep(source, tools, given, notes)
+        for tool in tools.values():
+            tool.upkeep = Upkeep()
+    known = _upkeep(source, tools, given, left, notes)
     has_new_limit = past.manifest.settings.get("wear_limit_um") != transform.limit_um(scoring.settings)
     units, changes, starts = list[WorkItem](), [], dict(latest["tool", "first_cut"].rows())
     for tool in list(tools.values()):
@@ -87,24 +91,16 @@ def plan(scoring: Scoring, source: Source, past: Past) -> Plan:
         units,
         changes,
         settled=settled,
-        details=upkeep.to_details(known) | {dating.KEY: _dates(tools, source, past, prune=scoring.prune)},
+        details=upkeep.to_details(known, left) | {dating.KEY: _dates(tools, source, past, prune=scoring.prune)},
         notes=[note] * bool(late),
         news=[*matcher.news, *notes],
         rejects=sorted(arranged.rejects),
     )
 
 
-def _prune_upkeep(
-    tools: dict[str, Tool], given: dict[str, Upkeep], matcher: Matcher, folders: dict[str, list[Present]]
-) -> None:
-    """Forget all stored upkeep but a retired tool's rows that are still given, which would pass for its successor's."""
-    for name, tool in tools.items():
-        folder = folder_of(name)
-        is_kept = is_retired(name) and folder in given and matcher.is_gone(name, folders.get(folder, []))
-        tool.upkeep = upkeep.in_both(tool.upkeep, given[folder]) if is_kept else Upkeep()
-
-
-def _upkeep(source: Source, tools: dict[str, Tool], given: dict[str, Upkeep], notes: list[str]) -> dict[str, Upkeep]:
+def _upkeep(
+    source: Source, tools: dict[str, Tool], given: dict[str, Upkeep], left: upkeep.Left, notes: list[str]
+) -> dict[str, Upkeep]:
     """Each tool's upkeep after this run: what is stored, updated by its limit among the labels, then by ``given``."""
     known = {name: tool.upkeep for name, tool in tools.items()}
     earlier = defaultdict(list)
@@ -120,7 +116,9 @@ def _upkeep(source: Source, tools: dict[str, Tool], given: dict[str, Upkeep], no
         after, before = inf, earlier[name][-1:]
         if before and tools[name].last_cut + _AHEAD < before[0].last_cut:
             after = tools[name].last_cut + _AHEAD
-        own, theirs = upkeep.divide(rows, [known[tool.name] for tool in earlier[name]], after=after)
+        own, theirs = upkeep.divide(rows, left.get(name, []), after=after)
+        if theirs.measured:
+            left.setdefault(name, []).append(theirs)
         known[name] = known[name].updated(own)
         known |= {tool.name: known[tool.name].updated(theirs) for tool in before}
         if (cut := max([*own.measured, *own.changes], default=0)) > tools[name].last_cut + _AHEAD:
