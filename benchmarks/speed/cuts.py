@@ -48,7 +48,7 @@ def run(bench: Bench) -> None:
     parsing = {"Polars merely parsing, in a process for each core": partial(pool.map, parse, files, chunksize=4)}
     with pool:
         pool.map(parse, files[:16], chunksize=1)
-        for where, context in (("on threads", nullcontext), ("on a warm Ray", warm_ray)):
+        for where, context in (("with no Ray", nullcontext), ("on a warm Ray", warm_ray)):
             with context():
                 millsight.preprocess("wear", files[0].parent, bench.fresh("out"))
                 bench.compare(f"the same, leaving out start-up, {where}", call, parsing)

@@ -74,6 +74,23 @@ def test_cores_are_those_that_the_process_may_use():
     assert succeed(start([sys.executable, "-c", script])) == "1\n"
 
 
+def test_cores_follow_a_containers_memory_and_the_variable(monkeypatch, tmp_path):
+    monkeypatch.setattr(local, "_MEMORY_LIMITS", [limit := tmp_path / "memory.max"])
+    limit.write_text("max\n")
+    assert local.cores() >= 1
+    limit.write_text(f"{1500 * mapping.MB}\n")
+    assert local.cores() == 1
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "")
+    with pytest.raises(UsageError, match="whole number"):
+        local.cores()
+
+
+def test_workers_get_the_storage_options_that_were_set_in_python(monkeypatch):
+    for key in ("first", "second"):
+        monkeypatch.setitem(fsspec.config.conf, "sftp", {"username": key})
+        assert list(local.in_processes(lambda name: fsspec.config.conf[name], ["sftp"])) == [{"username": key}]
+
+
 def test_processes_give_what_threads_do(request, cutters, work, wear_dataset, fleet, state_model, tmp_path):
     def outputs(folder):
         return [

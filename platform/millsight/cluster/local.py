@@ -1,5 +1,6 @@
 """Running tasks on this machine without Ray: on threads, or in a process for each core."""
 
+import copy
 import ctypes
 import multiprocessing
 import os
@@ -9,27 +10,33 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from functools import cache
+from pathlib import Path
+from typing import Any
 
 import fsspec
 import psutil
 
 from millsight.cluster import allocator
 from millsight.cluster.connection import ONE_THREAD
-from millsight.errors import ClusterError
+from millsight.errors import ClusterError, UsageError
 
 _TASK_MEMORY = 2**30
+_MEMORY_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+"""A container's, in either version of Linux's control groups."""
 _IDLE_S = 20
 """A worker process outlives its step by this long, so that the next step finds its imports done."""
 
 
-@cache
 def cores() -> int:
     """How many tasks can run at once: one on each core that this process may use, while each has its memory."""
     import loky
 
-    usable: int = loky.cpu_count()  # within a container's quota, too
-    return max(1, min(usable, psutil.virtual_memory().total // _TASK_MEMORY))
+    try:
+        usable: int = loky.cpu_count()  # within a container's quota, too
+    except ValueError:
+        raise UsageError("LOKY_MAX_CPU_COUNT must be a whole number.") from None
+    limits = [int(text) for path in _MEMORY_LIMITS if path.exists() and (text := path.read_text().strip()).isdigit()]
+    return max(1, min(usable, min([psutil.virtual_memory().total, *limits]) // _TASK_MEMORY))
 
 
 def has_gpu() -> bool:
@@ -62,7 +69,7 @@ def in_processes[T, R](task: Callable[[T], R], items: list[T]) -> Iterator[R]:
         cores(),
         timeout=_IDLE_S,
         initializer=_serve,
-        initargs=(os.getpid(),),
+        initargs=(os.getpid(), copy.deepcopy(fsspec.config.conf)),
         env=os.environ | ONE_THREAD | environment,  # workers with another one are replaced
     )
     try:
@@ -78,8 +85,8 @@ def in_processes[T, R](task: Callable[[T], R], items: list[T]) -> Iterator[R]:
         raise
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+def _serve(parent: int, storage_options: dict[str, Any]) -> None:
+    """Reach storage as the parent does, leave Ctrl-C to it, and end with it even if it is killed."""
 
     def end_with_parent() -> None:
         while os.getppid() == parent:
@@ -87,5 +94,6 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    fsspec.config.conf.update(storage_options)
     allocator.keep_freed_memory()
     threading.Thread(target=end_with_parent, daemon=True).start()
