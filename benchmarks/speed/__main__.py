@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.harness import Bench
 
-CASES = ("cuts", "scalograms", "alexnet", "cca_cnn", "sweep", "scoring", "workers", "interfaces", "growth", "nights")
+CASES = ("cuts", "scalograms", "alexnet", "cca_cnn", "sweep", "scoring", "interfaces", "growth", "nights")
 ON_REQUEST = ("gpu", "cores")
 
 parser = argparse.ArgumentParser(description=__doc__)
